@@ -134,4 +134,5 @@ endpoint = Endpoint(
     input=Input(body=dict[str, Any], path_params=Path, query_params=Query),
     lifecycle=Lifecycle(start=start, poll=poll, stop=abort, poll_every_ms=2000, timeout_ms=300_000),
     usage=Metering(consolidate=settle, estimate=estimate),
+    account_wide=True,
 )

@@ -22,4 +22,5 @@ endpoint = Endpoint(
     lifecycle=lifecycle(start),
     usage=METERING,
     resources=THROUGH_ITS_NUMBER,
+    webhook_only=True,
 )

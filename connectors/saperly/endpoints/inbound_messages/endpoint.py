@@ -44,4 +44,5 @@ endpoint = Endpoint(
     lifecycle=Lifecycle(start=start),
     usage=METERING,
     resources=Bindings(uses=[Binding(id=NUMBER, key="$.body.numberId")]),
+    webhook_only=True,
 )

@@ -145,6 +145,7 @@ class Bundling:
             name: ProviderDoc(
                 name=name,
                 meta=layers.meta(),
+                base_url=layers.get("request.base_url") and layers.request(defaults).base_url,
                 endpoints=[],
                 resources=[doc.id for doc in resources.values() if doc.provider == name],
                 webhooks=webhook_docs(layers, name, defaults),

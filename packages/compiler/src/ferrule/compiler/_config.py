@@ -36,6 +36,7 @@ class Config(_Section, frozen=True):
     compiler: Defaults = Defaults()
     #: Tooling settings. They never reach a bundle, and are the host's to check.
     engine: dict[str, Any] = {}
+    host: dict[str, Any] = {}
 
 
 def read_config(root: Path) -> Config:

@@ -135,6 +135,8 @@ class Fusion:
             ),
             lifecycle=lifecycle,
             resources=self._bindings,
+            account_wide=bool(get("account_wide")),
+            webhook_only=bool(get("webhook_only")),
         )
 
     def _estimate(self) -> Any:

@@ -158,6 +158,8 @@ class _Sections(Definition, frozen=True, kw_only=True):
     input: Input | None = None
     output: Output | None = None
     usage: Metering | None = None
+    #: It can reach anything in the vendor's account, so tenants that share one need a grant.
+    account_wide: bool | None = None
 
 
 class Provider(_Sections, frozen=True, kw_only=True):
@@ -176,6 +178,8 @@ class Endpoint(_Sections, frozen=True, kw_only=True):
     #: False opts out of the provider's.
     lifecycle: Lifecycle | Literal[False] | None = None
     resources: Bindings | None = None
+    #: A webhook's route starts it, and tenants cannot.
+    webhook_only: bool | None = None
 
 
 class ResourceLifecycle(Definition, frozen=True, kw_only=True):

@@ -222,6 +222,8 @@ class EndpointDoc(SealableDoc, frozen=True, kw_only=True):
     usage: UsageDoc
     lifecycle: LifecycleDoc | None = None
     resources: BindingsDoc | None = None
+    account_wide: bool = False
+    webhook_only: bool = False
 
 
 class WebhookDoc(SealableDoc, frozen=True, kw_only=True):
@@ -262,6 +264,8 @@ class ResourceDoc(SealableDoc, frozen=True, kw_only=True):
 class ProviderDoc(Doc, frozen=True, kw_only=True):
     name: str
     meta: MetaDoc
+    #: What an instance of the provider replaces in its endpoints' URLs.
+    base_url: str | None = None
     endpoints: list[str]
     resources: list[str] = []
     webhooks: dict[str, WebhookDoc] = {}

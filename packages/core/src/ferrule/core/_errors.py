@@ -45,6 +45,19 @@ class ErrorCode(StrEnum):
 
     # Money.
     UNPRICED = "UNPRICED"
+    BUDGET_EXCEEDED = "BUDGET_EXCEEDED"
+
+    # A host's callers and their runs.
+    UNAUTHORIZED = "UNAUTHORIZED"
+    FORBIDDEN = "FORBIDDEN"
+    RATE_LIMITED = "RATE_LIMITED"  # always safe to retry
+    REQUEST_TOO_LARGE = "REQUEST_TOO_LARGE"
+    IDEMPOTENCY_CONFLICT = "IDEMPOTENCY_CONFLICT"
+    PAYLOAD_EXPIRED = "PAYLOAD_EXPIRED"
+    RUN_STOPPED = "RUN_STOPPED"
+    RUN_LOST = "RUN_LOST"
+    UNAVAILABLE = "UNAVAILABLE"  # safe to retry with the same idempotency key
+    INTERNAL = "INTERNAL"
 
     # Fixtures.
     REPLAY_MISMATCH = "REPLAY_MISMATCH"

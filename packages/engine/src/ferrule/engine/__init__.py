@@ -10,6 +10,7 @@ from ._engine import Engine
 from ._errors import EngineError, Sent
 from ._fixtures import Fixture
 from ._linking import LinkedUnit
+from ._loop_thread import LoopThread
 from ._ownership import MemoryResources, ResourceReader, ResourceStore
 from ._relay import RELAY_PATH, Relay, RelayTransport
 from ._replay import RecordingTransport, ReplayTransport
@@ -26,7 +27,7 @@ from ._result import (
 )
 from ._transport import Fetch, HttpRequest, Reply, Transport
 from ._version import ENGINE_VERSION
-from ._waiting import OnProgress, Progress
+from ._waiting import LeaveRunning, OnProgress, Pause, Progress
 from ._webhook import LoadedWebhook, Received
 
 __all__ = [
@@ -41,13 +42,16 @@ __all__ = [
     "Fetch",
     "Fixture",
     "HttpRequest",
+    "LeaveRunning",
     "LinkedUnit",
     "LoadedEndpoint",
     "LoadedResource",
     "LoadedWebhook",
+    "LoopThread",
     "MemoryResources",
     "OnProgress",
     "Outcome",
+    "Pause",
     "Progress",
     "Provisioned",
     "Received",

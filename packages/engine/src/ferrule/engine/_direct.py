@@ -45,6 +45,15 @@ class DirectTransport(Pooled):
         self._max_reply_bytes = max_reply_bytes
         self._signer = Signer()
 
+    def with_credentials(self, credentials: Credentials) -> "DirectTransport":
+        """Another account's transport on this one's connections. Only this one needs closing."""
+        return DirectTransport(
+            origins=self._origins,
+            credentials=credentials,
+            fetch=self._fetch or (lambda request: self._pooled()(request)),
+            max_reply_bytes=self._max_reply_bytes,
+        )
+
     async def execute(self, unit: LinkedUnit, request: RequestParts) -> Reply:
         doc = unit.doc
         params: Mapping[str, str] = {}

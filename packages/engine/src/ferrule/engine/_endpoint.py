@@ -13,7 +13,7 @@ from ._phases import Phases
 from ._pipeline import Pipeline
 from ._result import ResourceWork, RunCompleted, RunRunning, RunStopped, RunUnresolved
 from ._transport import Transport
-from ._waiting import OnProgress, Waiter
+from ._waiting import OnProgress, Pause, Waiter
 
 
 def new_run_id() -> str:
@@ -64,6 +64,7 @@ class LoadedEndpoint:
         *,
         run_id: str | None = None,
         on_progress: OnProgress | None = None,
+        pause: Pause | None = None,
     ) -> RunCompleted:
         """Make the call, and wait for its end. A job is stopped on a timeout or a cancellation.
 
@@ -76,7 +77,7 @@ class LoadedEndpoint:
         if self._lacks_a_store:
             message = f"{self.doc.id} has `ensure`, whose seeds need a store with `apply`"
             raise EngineError(ErrorCode.NO_RESOURCE_READER, message)
-        return await self._waiter(on_progress).run(valid, _checked(run_id))
+        return await self._waiter(on_progress, pause).run(valid, _checked(run_id))
 
     async def ensure(self, input: RunInput | None = None, *, run_id: str) -> ResourceWork:
         """Create what the run needs. The seeds must be stored before `start`."""
@@ -94,12 +95,19 @@ class LoadedEndpoint:
     async def stop(self, run: RunRunning) -> RunCompleted | RunUnresolved | RunStopped:
         return await self._phases.stop(run)
 
-    async def wait(self, run: RunRunning, *, on_progress: OnProgress | None = None) -> RunCompleted:
+    async def wait(
+        self, run: RunRunning, *, on_progress: OnProgress | None = None, pause: Pause | None = None
+    ) -> RunCompleted:
         """Take up a job that `start` began, as `run` would have."""
-        return await self._waiter(on_progress).wait(self._phases.adopt(run))
+        return await self._waiter(on_progress, pause).wait(self._phases.adopt(run))
 
-    def _waiter(self, on_progress: OnProgress | None) -> Waiter:
-        return Waiter(self._pipeline, self._phases, self._sleep, on_progress)
+    def using(self, transport: Transport, resources: ResourceReader | None) -> "LoadedEndpoint":
+        """The same endpoint for another scope, without the cost of loading it again."""
+        return LoadedEndpoint(self._pipeline.unit, self.doc, transport, resources, self._sleep)
+
+    def _waiter(self, on_progress: OnProgress | None, pause: Pause | None) -> Waiter:
+        pause = pause or (lambda run, seconds: self._sleep(seconds))
+        return Waiter(self._pipeline, self._phases, pause, on_progress)
 
 
 def _checked(run_id: str | None) -> str:

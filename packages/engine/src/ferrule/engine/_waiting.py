@@ -9,7 +9,6 @@ import msgspec
 from ferrule.core import Completed, ErrorCode, RunInput, Running, Usage
 
 from ._errors import EngineError, Sent
-from ._live import Sleep
 from ._phases import Phases, now_ms
 from ._pipeline import Pipeline
 from ._result import Outcome, ResourceWork, RunCompleted, RunRunning
@@ -35,16 +34,24 @@ class Progress(msgspec.Struct, frozen=True):
 #: Raising from it stops the job, as a cancellation does.
 OnProgress: TypeAlias = Callable[[Progress], object]
 
+#: Waits this many seconds between polls, or less and returns True to have the job polled now.
+#: It is where a host stores the job. Raising from it stops the job, unless that is `LeaveRunning`.
+Pause: TypeAlias = Callable[[RunRunning, float], Awaitable[object]]
+
+
+class LeaveRunning(Exception):
+    """From a `Pause`: stop waiting and let the job go on, for `wait` to take up later."""
+
 
 class Waiter:
     """Drives one run."""
 
     def __init__(
-        self, pipeline: Pipeline, phases: Phases, sleep: Sleep, on_progress: OnProgress | None
+        self, pipeline: Pipeline, phases: Phases, pause: Pause, on_progress: OnProgress | None
     ) -> None:
         self._pipeline = pipeline
         self._phases = phases
-        self._sleep = sleep
+        self._rest = pause
         self._on_progress = on_progress
         self._started_ms = now_ms()
         self._timeout_ms = pipeline.doc.lifecycle.timeout_ms if pipeline.doc.lifecycle else 0
@@ -75,6 +82,8 @@ class Waiter:
         while isinstance(outcome, RunRunning):
             try:
                 made = await self._next_answer(outcome)
+            except LeaveRunning:
+                raise
             except EngineError as error:
                 ended = error.outcome = await self._stop(outcome)
                 error.sent, error.retriable = Sent.ANSWERED, False
@@ -122,10 +131,11 @@ class Waiter:
         """Until the next poll or the run's deadline, waking for each new estimate on the way."""
         left, cadence = min(ms, self._left_ms()), self._pipeline.doc.usage.update_estimate_every_ms
         while cadence and left > cadence:
-            await self._sleep(cadence / 1000)
+            if await self._rest(run, cadence / 1000) is True:
+                return
             self._tell(run)
             left -= cadence
-        await self._sleep(max(left, 0) / 1000)
+        await self._rest(run, max(left, 0) / 1000)
 
     async def _to_its_end(self, phase: Awaitable[_T]) -> _T:
         """Let a phase finish past one cancellation, so that no job, cost or provision is unseen."""
