@@ -17,7 +17,7 @@ from slack_sdk.signature import SignatureVerifier
 
 from ferrule import host
 from ferrule.core import FerruleError, RunInput
-from ferrule.host._store._tables import metadata
+from ferrule.host._store.tables import metadata
 
 FILES = {
     "resources/mailbox/resource.py": """

@@ -51,12 +51,14 @@ def charge(
     *,
     operator_prices: Mapping[str, Price] | None = None,
     markup: int | Decimal = 0,
+    share: int | Fraction = 1,
 ) -> Charge:
     """Price `usage`. `markup` is a share of the base: `Decimal("0.2")` adds 20%.
 
     The base is the units at the operator's prices, if there are any (a unit that they leave
     out keeps the connector's price); else the vendor's cost, zero included; else the units at
     the connector's `prices`. A used unit that needs a price and has none is `UNPRICED`.
+    `share` is the part of the whole that is owed, as for a first period that is short.
     """
     card = {**_BUILT_IN, **prices, **(operator_prices or {})}
     used = {unit: quantity for unit, quantity in usage.units.items() if quantity}
@@ -79,7 +81,7 @@ def charge(
     if usage.cost is not None and not unpriced:
         gap = usage.cost.value - Money.from_ratio(*priced.as_integer_ratio()).value
     return Charge(
-        amount=Money.from_ratio(*(base * (1 + Fraction(markup))).as_integer_ratio()),
+        amount=Money.from_ratio(*(base * share * (1 + Fraction(markup))).as_integer_ratio()),
         basis=basis,
         gap=Money(value=gap) if gap else None,
     )

@@ -1,4 +1,4 @@
-"""A project's catalog, and calls on it: all that the `ferrule` command does."""
+"""Catalogs, tenants, the ledger and the servers: all that the `ferrule` command does."""
 
 import importlib
 from typing import TYPE_CHECKING
@@ -6,26 +6,44 @@ from typing import TYPE_CHECKING
 # Imported on first use, so that `ferrule --help` and pytest's start-up pay for none of it.
 _MODULES = {
     "_access": ["Access"],
-    "_calls": ["Quote", "estimate", "record", "replay", "resume", "run", "start", "stop"],
+    "_calls": ["operate", "record", "resume", "run", "stop"],
     "_catalog": ["Catalog"],
+    "_client": ["BlockingClient", "Client"],
+    "_http": ["hosting"],
     "_ingress": ["Handled", "simulate"],
+    "_ledger": ["Ledger", "Selection"],
     "_listener": ["listening"],
-    "_owned": ["Listed", "Owned"],
+    "_mcp": ["mcp_over_stdio"],
+    "_offline": ["estimate", "replay"],
+    "_owned": ["Owned"],
     "_relay": ["relaying"],
+    "_runs": ["Host", "Order", "charge_resources", "upkeep"],
     "_scaffold": ["new_provider"],
     "_settings": ["Settings"],
+    "_tenants": ["Caller", "Tenants"],
+    "_vault": ["Vault"],
+    "_wire": ["Balance", "Listed", "Quote", "Run", "RunError"],
 }
 
 if TYPE_CHECKING:
     from ._access import Access
-    from ._calls import Quote, estimate, record, replay, resume, run, start, stop
+    from ._calls import operate, record, resume, run, stop
     from ._catalog import Catalog
+    from ._client import BlockingClient, Client
+    from ._http import hosting
     from ._ingress import Handled, simulate
+    from ._ledger import Ledger, Selection
     from ._listener import listening
-    from ._owned import Listed, Owned
+    from ._mcp import mcp_over_stdio
+    from ._offline import estimate, replay
+    from ._owned import Owned
     from ._relay import relaying
+    from ._runs import Host, Order, charge_resources, upkeep
     from ._scaffold import new_provider
     from ._settings import Settings
+    from ._tenants import Caller, Tenants
+    from ._vault import Vault
+    from ._wire import Balance, Listed, Quote, Run, RunError
 else:
 
     def __getattr__(name):
@@ -37,21 +55,37 @@ else:
 
 __all__ = [
     "Access",
+    "Balance",
+    "BlockingClient",
+    "Caller",
     "Catalog",
+    "Client",
     "Handled",
+    "Host",
+    "Ledger",
     "Listed",
+    "Order",
     "Owned",
     "Quote",
+    "Run",
+    "RunError",
+    "Selection",
     "Settings",
+    "Tenants",
+    "Vault",
+    "charge_resources",
     "estimate",
+    "hosting",
     "listening",
+    "mcp_over_stdio",
     "new_provider",
+    "operate",
     "record",
     "relaying",
     "replay",
     "resume",
     "run",
     "simulate",
-    "start",
     "stop",
+    "upkeep",
 ]

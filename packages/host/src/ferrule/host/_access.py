@@ -13,7 +13,7 @@ from ferrule.engine import DirectTransport, MemoryResources, RelayTransport, Res
 from ._catalog import Catalog
 
 if TYPE_CHECKING:
-    from ._store import Database, Resources
+    from ._store import Clock, Database, Resources
 
 RELAY_TOKEN = "FERRULE_RELAY_TOKEN"
 
@@ -21,8 +21,10 @@ RELAY_TOKEN = "FERRULE_RELAY_TOKEN"
 class Access:
     """How a catalog's endpoints are reached.
 
-    `scope` says whose resources a call may touch; they are kept in `db`. `owned` stands in for
-    that scope's stored ones. With `relay`, the URL of one, this process needs no vendor's secret.
+    `scope` is the tenant that the operator's own calls are made for: its budget, credentials and
+    resources count. All that is kept in `db`. `owned` stands in for the scope's stored resources.
+    With `relay`, the URL of one, this process needs no vendor's secret. `clock` gives the ledger
+    its time, in milliseconds since the Unix epoch.
     """
 
     def __init__(
@@ -34,6 +36,7 @@ class Access:
         scope: str = "local",
         owned: Sequence[OwnedResource] | None = None,
         db: str | Path | None = None,
+        clock: "Clock | None" = None,
     ) -> None:
         self.catalog = catalog or Catalog()
         self.origins = origins
@@ -41,14 +44,14 @@ class Access:
         self.scope = scope
         self.owned = owned
         self._db = db
+        self._clock = clock
 
     @functools.cached_property
     def database(self) -> "Database":
-        from ._store import Database  # SQLAlchemy is slow to import, and most calls need no store
+        from ._store import Database  # SQLAlchemy is slow to import, and a replay needs no store
 
-        return Database(
-            self.catalog.state_folder() / "ferrule.db" if self._db is None else self._db
-        )
+        default = self.catalog.state_folder() / "ferrule.db"
+        return Database(default if self._db is None else self._db, self._clock)
 
     @functools.cached_property
     def resources(self) -> "Resources":
@@ -70,7 +73,6 @@ class Access:
             raise FerruleError(ErrorCode.BAD_CONFIG, f"the relay's URL or token: {error}") from None
 
     def window(self, scope: str | None = None) -> "Window":
-        """It opens the store now, so that a fault there comes before anything is bought."""
         stand_in = None if self.owned is None else MemoryResources(self.owned)
         return Window(self.resources, self.scope if scope is None else scope, stand_in)
 

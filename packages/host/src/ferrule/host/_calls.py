@@ -1,82 +1,55 @@
-"""One blocking call on a catalog's endpoint: run it, price it, or record it."""
+"""One blocking call by the operator, through a host that lasts as long as the call."""
 
-import asyncio
-import contextlib
 import re
 from collections.abc import Awaitable, Callable
 from pathlib import Path
-from typing import TypeVar
+from typing import TypeAlias, TypeVar
 
 import msgspec
 
-from ferrule.core import (
-    ErrorCode,
-    FerruleError,
-    Money,
-    RunInput,
-    SealedUnit,
-    Usage,
-    charge,
-    jsonvalue,
-)
+from ferrule.core import ErrorCode, FerruleError, RunInput, jsonvalue
 from ferrule.core.files import write_whole
-from ferrule.core.suggest import unknown_id
-from ferrule.engine import (
-    BlockingEngine,
-    DirectTransport,
-    Engine,
-    Fixture,
-    LoadedEndpoint,
-    MemoryResources,
-    OnProgress,
-    Outcome,
-    RecordingTransport,
-    ReplayTransport,
-    RunCompleted,
-    RunRunning,
-    new_run_id,
-)
+from ferrule.engine import RecordingTransport
 
 from ._access import Access
-from ._catalog import Catalog
-from ._owned import follow_up
+from ._blocking import block
+from ._ledger import RunRow
+from ._offline import has_history
+from ._runs import Carrier, Host, Order
+from ._tenants import Caller
+from ._wire import Run, RunError
 
-_O = TypeVar("_O", bound=Outcome)
-
-
-class Quote(msgspec.Struct, frozen=True):
-    """The most that a call can use, and what that costs at the connector's prices."""
-
-    usage: Usage
-    charge: Money
+_T = TypeVar("_T")
+_OnProgress: TypeAlias = Callable[[Run], object] | None
 
 
-def _call(
-    endpoint_id: str,
-    access: Access | None,
-    act: Callable[[LoadedEndpoint], Awaitable[_O]],
-    transport: DirectTransport | None = None,
-) -> _O:
-    access = access or Access()
-    unit = access.catalog.seal(endpoint_id)
-    window = access.window() if unit.doc.resources else None
+def operate(
+    access: Access | None, act: Callable[[Host, Caller], Awaitable[_T]], *, stops_jobs: bool = True
+) -> _T:
+    """Ctrl-C lets a request finish and stops a job. A second Ctrl-C leaves them unresolved."""
 
-    async def call(engine: Engine) -> _O:
-        outcome = await act(engine.load(unit))
-        if window and isinstance(outcome, RunCompleted):
-            await follow_up(engine, access.catalog, window, outcome)
-        return outcome
+    async def hosted() -> _T:
+        async with Host(access, stops_at_exit=lambda doc: stops_jobs) as host:
+            return await act(host, await host.operator())
 
-    with BlockingEngine(transport or access.transport(), resources=window) as blocking:
-        return blocking.block(call(blocking.engine))
+    return block(hosted())
 
 
-def _scoped(run_id: str | None, access: Access | None) -> str:
-    """Scopes share a vendor's idempotency keys, so one must not be able to name another's run."""
-    if run_id is None:
-        return new_run_id()
-    suffix = "." + jsonvalue.digest((access or Access()).scope.encode())[-16:]
-    return run_id.removesuffix(suffix) + suffix  # a stored run id already has it
+async def _to_its_end(host: Host, caller: Caller, admitted: Carrier | RunRow) -> Run:
+    run = await host.follow(admitted)
+    while run.kind == "RUNNING":  # perhaps in a process that then dies, or leaves it
+        run = await host.follow(await host.resume(caller, run.run_id), 1)
+    return run
+
+
+def _decoded(run: Run, access: Access | None) -> Run:
+    if isinstance(run.output, msgspec.Raw):
+        catalog = (access or Access()).catalog
+        exact = catalog.has(run.endpoint) and catalog.seal(run.endpoint).doc.output.exact_numbers
+        run = msgspec.structs.replace(run, output=jsonvalue.decode(bytes(run.output), exact=exact))
+    if run.error:
+        raise RunError(run)
+    return run
 
 
 def run(
@@ -84,97 +57,40 @@ def run(
     input: RunInput | None = None,
     access: Access | None = None,
     *,
-    run_id: str | None = None,
-    on_progress: OnProgress | None = None,
-) -> RunCompleted:
-    """Call an endpoint, and wait for its end. What it provisions or releases is stored.
+    wait: bool = True,
+    idempotency_key: str | None = None,
+    retry_of: str | None = None,
+    on_progress: _OnProgress = None,
+) -> Run:
+    """Call an endpoint through the ledger. Without `wait`, a job is left for `resume` or `stop`.
 
-    Each call opens a connection of its own: for many, load `Catalog.seal` into a `BlockingEngine`.
+    A run that fails after its admission is a `RunError`. For many calls, keep a `Host` open.
     """
-    name = _scoped(run_id, access)
-    return _call(endpoint_id, access, lambda e: e.run(input, run_id=name, on_progress=on_progress))
+    order = Order(endpoint_id, input, idempotency_key, retry_of, on_progress)
+
+    async def call(host: Host, caller: Caller) -> Run:
+        admitted = await host.admit(caller, order)
+        return await (_to_its_end(host, caller, admitted) if wait else host.follow(admitted))
+
+    return _decoded(operate(access, call, stops_jobs=wait), access)
 
 
-def start(
-    endpoint_id: str,
-    input: RunInput | None = None,
-    access: Access | None = None,
-    *,
-    run_id: str | None = None,
-) -> RunCompleted | RunRunning:
-    """As `run`, but a job is left going, for `resume` or `stop`."""
-    name = _scoped(run_id, access)
+def resume(run_id: str, access: Access | None = None, *, on_progress: _OnProgress = None) -> Run:
+    """Wait for a job, and poll it here unless another process does."""
 
-    async def begin(endpoint: LoadedEndpoint) -> RunCompleted | RunRunning:
-        await endpoint.ensure(input, run_id=name)
-        return await endpoint.start(input, run_id=name)
+    async def call(host: Host, caller: Caller) -> Run:
+        return await _to_its_end(host, caller, await host.resume(caller, run_id, on_progress))
 
-    return _call(endpoint_id, access, lambda endpoint: _unbroken(begin(endpoint)))
+    return _decoded(operate(access, call), access)
 
 
-def resume(
-    job: RunRunning, access: Access | None = None, *, on_progress: OnProgress | None = None
-) -> RunCompleted:
-    return _call(job.endpoint, access, lambda endpoint: endpoint.wait(job, on_progress=on_progress))
+def stop(run_id: str, access: Access | None = None) -> Run:
+    async def call(host: Host, caller: Caller) -> Run:
+        while (run := await host.stop(caller, run_id, 1)).kind == "RUNNING":
+            await host.until_idle()
+        return run
 
-
-def stop(job: RunRunning, access: Access | None = None) -> Outcome:
-    return _call(job.endpoint, access, lambda endpoint: endpoint.stop(job))
-
-
-async def _unbroken(work: Awaitable[_O]) -> _O:
-    """A first Ctrl-C must not lose a job that is just being started."""
-    task = asyncio.ensure_future(work)
-    with contextlib.suppress(asyncio.CancelledError):
-        await asyncio.shield(task)
-    return await task
-
-
-def replay(
-    endpoint_id: str,
-    input: RunInput | None = None,
-    access: Access | None = None,
-    *,
-    fixture: str | None = None,
-) -> RunCompleted:
-    """Run an endpoint on its fixtures, with no network, credential, store or waiting.
-
-    `fixture` names one, whose own input is then the default.
-    """
-    access = access or Access()
-    unit, files = access.catalog.seal(endpoint_id), access.catalog.fixtures(endpoint_id)
-    if fixture is not None and fixture not in files:
-        raise unknown_id("fixture", fixture, files)
-    fixtures = {name: Fixture.read(files[name]) for name in files if fixture in (None, name)}
-    if fixture is not None and input is None:
-        input = fixtures[fixture].input
-    chosen = Fixture(RunInput(), [])
-    if fixtures and _has_history(unit):
-        # Its polls, its run id and what it owned belong together, so only one fixture can serve.
-        given = jsonvalue.copy(input or RunInput())
-        name = min(fixtures, key=lambda name: jsonvalue.copy(fixtures[name].input) != given)
-        fixtures = {name: (chosen := fixtures[name])}
-    owned = MemoryResources(chosen.resources if access.owned is None else access.owned)
-    with BlockingEngine(ReplayTransport(fixtures), resources=owned, sleep=_no_wait) as engine:
-        return engine.load(unit).run(input, run_id=chosen.run_id)
-
-
-def _has_history(unit: SealedUnit) -> bool:
-    return unit.doc.lifecycle is not None or unit.doc.resources is not None
-
-
-async def _no_wait(seconds: float) -> None:
-    await asyncio.sleep(0)
-
-
-def estimate(
-    endpoint_id: str, input: RunInput | None = None, catalog: Catalog | None = None
-) -> Quote:
-    """Price a call without making it. One that has no bound or no price is `UNPRICED`."""
-    engine = Engine(ReplayTransport({}), resources=MemoryResources())
-    endpoint = engine.load((catalog or Catalog()).seal(endpoint_id))
-    usage = endpoint.estimate(input)
-    return Quote(usage, charge(usage, endpoint.doc.usage.prices).amount)
+    return _decoded(operate(access, call), access)
 
 
 def record(
@@ -184,8 +100,8 @@ def record(
     access: Access | None = None,
     *,
     force: bool = False,
-    on_progress: OnProgress | None = None,
-) -> tuple[RunCompleted, Path]:
+    on_progress: _OnProgress = None,
+) -> tuple[Run, Path]:
     """Make a real call and keep it as the fixture `name`.
 
     The fixture is written even if a hook then fails, so that mending it costs no second call.
@@ -202,20 +118,29 @@ def record(
     write_whole(probe := file.with_name(f".{file.name}"), b"")
     probe.unlink()
 
-    unit, limit = catalog.seal(endpoint_id), catalog.settings.max_reply_bytes
-    transport = RecordingTransport(origins=access.origins, max_reply_bytes=limit)
-    run_id = new_run_id() if _has_history(unit) else None
+    doc = catalog.seal(endpoint_id).doc
 
-    async def recorded(endpoint: LoadedEndpoint) -> RunCompleted:
-        owned = []
-        if bound := unit.doc.resources:
-            for resource in sorted({binding.id for binding in bound.gated().values()}):
-                owned += await access.window().owned(resource)
-        result = None
-        try:
-            return (result := await endpoint.run(input, run_id=run_id, on_progress=on_progress))
-        finally:
-            if result or transport.calls:
-                write_whole(file, transport.fixture(input or RunInput(), run_id, owned))
+    async def call(host: Host, caller: Caller) -> Run:
+        owned, window = [], access.window()
+        for resource in sorted(
+            {b.id for b in doc.resources.gated().values()} if doc.resources else ()
+        ):
+            owned += await window.owned(resource)
+        async with RecordingTransport(
+            origins=access.origins,
+            credentials=host.vendors.credentials(caller, doc.provider),
+            max_reply_bytes=catalog.settings.max_reply_bytes,
+        ) as transport:
+            order = Order(endpoint_id, input, on_progress=on_progress, transport=transport)
+            carrier = await host.admit(caller, order)
+            assert isinstance(carrier, Carrier)
+            try:
+                await host.until_idle()
+            finally:
+                await host.drain()
+                if carrier.run.kind == "COMPLETED" or transport.calls:
+                    run_id = carrier.row.id if has_history(doc) else None
+                    write_whole(file, transport.fixture(input or RunInput(), run_id, owned))
+        return carrier.run
 
-    return _call(endpoint_id, access, recorded, transport), file
+    return _decoded(operate(access, call), access), file

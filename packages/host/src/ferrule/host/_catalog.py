@@ -1,18 +1,24 @@
 """The endpoints that a user can call: a project's own, on top of those that ship."""
 
+import contextlib
 import functools
 import importlib
 import re
 import sys
 from collections.abc import Iterator
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from ferrule.compiler import Build, load_project
 from ferrule.core import (
     CategoryDoc,
+    CredentialField,
     EndpointDoc,
+    ErrorCode,
+    FerruleError,
     ProviderDoc,
     ResourceDoc,
+    SealableDoc,
     Sealed,
     SealedResource,
     SealedUnit,
@@ -22,7 +28,12 @@ from ferrule.core import (
 from ferrule.core.jsonvalue import digest
 from ferrule.core.suggest import unknown_id
 
+from ._instances import instance
+from ._policy import Policy
 from ._settings import Settings
+
+if TYPE_CHECKING:
+    from ._search import SearchIndex
 
 
 def _shipped_root() -> Path | None:
@@ -32,23 +43,56 @@ def _shipped_root() -> Path | None:
         return None
 
 
+def _is_project(root: Path) -> bool:
+    """Prices for the shipped connectors need no `connectors/`, and must not go unread."""
+    if (root / "connectors").is_dir():
+        return True
+    with contextlib.suppress(OSError):
+        text = (root / "config.yml").read_text(encoding="utf-8-sig", errors="replace")
+        return bool(re.search(r"^host: *(\{|#|$)", text, re.MULTILINE))
+    return False
+
+
 class Catalog:
-    """The catalog of `project`, or of the current folder if that has `connectors/`.
+    """The catalog of `project`, or of the current folder if that is one.
 
     It compiles what it needs on first use. A project's provider hides a shipped one of that name.
     """
 
     def __init__(self, project: Path | str | None = None) -> None:
         root = Path(project or ".").resolve()
-        self.project = root if project or (root / "connectors").is_dir() else None
+        self.project = root if project or _is_project(root) else None
 
     @functools.cached_property
     def settings(self) -> Settings:
         return Settings.read(self.project)
 
     @functools.cached_property
+    def policy(self) -> Policy:
+        """A misspelt name in it would leave a price unapplied, so each is looked up."""
+        policy = Policy.read(self.project)
+        for name, own in policy.providers.items():
+            source = own.instance_of or name
+            try:
+                if (build := self._compiled(source)) is None:
+                    raise unknown_id("provider", source, self._layers())
+                if own.instance_of and self._compiled(name):
+                    raise FerruleError(ErrorCode.BAD_CONFIG, "a provider already has this name")
+                known = [one.partition("#")[2] for one in build.bundle.providers[source].endpoints]
+                for held in own.holds.keys() - {"*", *known}:
+                    raise unknown_id("endpoint name", held, known)
+            except FerruleError as error:
+                if error.code not in (ErrorCode.UNKNOWN_ID, ErrorCode.BAD_CONFIG):
+                    raise
+                message = f"`host.providers.{name}` in config.yml: {error.message}"
+                raise FerruleError(ErrorCode.BAD_CONFIG, message) from None
+        return policy
+
+    @functools.cached_property
     def _own(self) -> Build | None:
-        return load_project(self.project) if self.project else None
+        root = self.project
+        only_configures = root and _is_project(root) and not (root / "connectors").is_dir()
+        return load_project(root) if root and not only_configures else None
 
     @functools.cached_property
     def _shipped(self) -> Build | None:
@@ -61,17 +105,51 @@ class Catalog:
         installation = digest(f"{root} {sys.prefix}".encode(errors="replace"))[-16:]
         return load_project(root, platformdirs.user_cache_path("ferrule") / installation)
 
+    def _layers(self) -> dict[str, Build]:
+        layers = filter(None, (self._shipped, self._own))
+        return {name: build for build in layers for name in build.bundle.providers}
+
+    def _compiled(self, provider: str) -> Build | None:
+        """The shipped ones are loaded only if need be."""
+        own = self._own
+        return own if own and provider in own.bundle.providers else self._layers().get(provider)
+
     @functools.cached_property
     def _builds(self) -> dict[str, Build]:
         """By provider."""
-        layers = filter(None, (self._shipped, self._own))
-        return dict(sorted({name: b for b in layers for name in b.bundle.providers}.items()))
+        builds = self._layers()
+        for name, own in self.policy.providers.items():
+            if own.instance_of and own.base_url:
+                builds[name] = instance(
+                    builds[own.instance_of], own.instance_of, name, own.base_url
+                )
+        return dict(sorted(builds.items()))
 
     def _home(self, name: str) -> Build | None:
-        """The build of an id's provider. The shipped ones are loaded only if need be."""
-        provider = re.split("[#/@]", name)[0]
-        own = self._own
+        """The build of an id's provider."""
+        provider, own = re.split("[#/@]", name)[0], self._own
         return own if own and provider in own.bundle.providers else self._builds.get(provider)
+
+    def require(self, name: str) -> None:
+        """Raise `UNKNOWN_ID` unless it is a provider's name, an endpoint's id or a resource's."""
+        if "#" in name:
+            self._build_of(name)
+        elif "/" in name:
+            self.seal_resource(name)
+        else:
+            self._builds_for(name)
+
+    def credential_fields(self, provider: str) -> dict[str, CredentialField]:
+        """All that its endpoints and resources send, and that its webhooks are signed with."""
+        docs: list[SealableDoc] = [*self.endpoints(provider=provider)]
+        docs += self.resources(provider=provider)
+        secrets = (doc.verify.secret for doc in self.webhooks() if doc.provider == provider)
+        found = {name: CredentialField(name, optional=True) for name in secrets}
+        return found | {field.name: field for doc in docs for field in doc.auth.credentials}
+
+    def has(self, endpoint_id: str) -> bool:
+        build = self._home(endpoint_id)
+        return build is not None and endpoint_id in build.bundle.endpoints
 
     def _build_of(self, endpoint_id: str) -> Build:
         if (build := self._home(endpoint_id)) is None or endpoint_id not in build.bundle.endpoints:
@@ -101,6 +179,16 @@ class Catalog:
             for endpoint_id in build.bundle.providers[name].endpoints
         )
         return [doc for doc in docs if category is None or category in doc.meta.categories]
+
+    def search(self, text: str) -> list[EndpointDoc]:
+        """The endpoints that `text` describes, best first. No text gives them all."""
+        return self._index.search(text)
+
+    @functools.cached_property
+    def _index(self) -> "SearchIndex":
+        from ._search import SearchIndex
+
+        return SearchIndex(self.endpoints())
 
     def categories(self) -> dict[str, CategoryDoc]:
         layers = filter(None, (self._shipped, self._own))

@@ -1,10 +1,10 @@
-"""From a webhook delivery to what it asks for: verify, route, take it once, and act."""
+"""From a webhook delivery to what it asks for: verify, route, and act once."""
 
 import asyncio
-import logging
+import contextlib
 import os
 from collections.abc import Callable, Mapping, Sequence
-from typing import Literal, Self
+from typing import Literal
 
 import msgspec
 from msgspec.structs import replace
@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from ferrule.core import (
     ByAlias,
     ByResource,
+    ByRun,
     CredentialField,
     ErrorCode,
     FerruleError,
@@ -20,78 +21,89 @@ from ferrule.core import (
     SignalRun,
     StartRun,
     Unhandled,
-    Usage,
-    jsonvalue,
 )
 from ferrule.engine import (
-    BlockingEngine,
     Credentials,
     Engine,
-    EngineError,
-    LoadedEndpoint,
-    Outcome,
-    Progress,
     Received,
-    RunCompleted,
-    RunRunning,
-    Sent,
+    ReplayTransport,
     environment_credentials,
 )
 
-from ._access import Access, Window
-from ._owned import follow_up, refresh
+from ._access import Access
+from ._blocking import block
+from ._runs import Carrier, Host, Order
 from ._store import Deliveries, Holding
-
-_LOG = logging.getLogger("ferrule.host")
+from ._tenants import Caller
+from ._wire import Run
 
 
 class Handled(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     """What became of a delivery.
 
-    `routed`: nothing was to be executed. `repeat`: it came before. `unowned`: no scope owns its
-    subject. `no-run`: it signals a run, and only a host with durable runs has any to wake.
+    `routed`: nothing was to be executed. `repeat`: it came before. `unowned`: no tenant owns its
+    subject. `no-run`: no job waits for its signal. `refused`: the budget does not cover its run.
     `failed`: its run met a passing error that cost nothing, so the vendor should send it again.
     """
 
     webhook: str
-    status: Literal["routed", "done", "running", "ignored", "repeat", "unowned", "no-run", "failed"]
+    status: Literal[
+        "routed", "done", "running", "ignored", "repeat", "unowned", "no-run", "refused", "failed"
+    ]
     who: object
     what: object
     key: str | None = None
     scope: str | None = None
-    result: Outcome | None = None
+    result: Run | None = None
 
 
 class Ingress:
-    """Use it in `async with`. `report` hears of each delivery, and again when its job ends."""
+    """With no `host` it only routes. `report` hears of each delivery, and again as its job ends."""
 
     def __init__(
-        self, access: Access, report: Callable[[Handled], object], *, execute: bool
+        self,
+        access: Access,
+        host: Host | None,
+        report: Callable[[Handled], object],
+        provider: str | None = None,
     ) -> None:
         self.access = access
+        self.host = host
         self._report = report
-        self._deliveries = Deliveries(access.database) if execute else None
-        self._transport = access.transport()
-        engine, catalog = Engine(self._transport), access.catalog
+        engine, catalog = Engine(ReplayTransport({})), access.catalog  # routing sends nothing
         self.webhooks = {
-            doc.id: engine.load_webhook(catalog.seal_webhook(doc.id)) for doc in catalog.webhooks()
+            doc.id: engine.load_webhook(catalog.seal_webhook(doc.id))
+            for doc in catalog.webhooks()
+            if provider in (None, doc.provider)
         }
-        self._jobs: set[asyncio.Task[None]] = set()
 
-    async def __aenter__(self) -> Self:
-        return self
+    async def _account(self, one: Holding | None) -> Caller | None:
+        """The instance's tenant, if it has its own vendor account. None is the operator's."""
+        if one is None or self.host is None:
+            return None
+        caller = await self.host.operator(one.scope)
+        return caller if one.resource.partition("/")[0] in caller.credentials else None
 
-    async def __aexit__(self, *exc_info: object) -> None:
-        """Jobs that deliveries started are stopped, as a cancelled run is."""
-        await asyncio.sleep(0)  # one that has not begun to wait could not stop itself
-        for job in self._jobs:
-            job.cancel()
-        await self.drain()
-        await self._transport.close()
+    def _credentials(self, webhook_id: str, account: Caller | None) -> Credentials:
+        if account is None or self.host is None:
+            return environment_credentials
+        return self.host.vendors.credentials(account, self.webhooks[webhook_id].doc.provider)
 
-    async def drain(self) -> None:
-        if self._jobs:
-            await asyncio.wait(self._jobs)
+    async def has_secret(self, webhook_id: str, one: Holding | None) -> bool:
+        try:
+            credentials = self._credentials(webhook_id, await self._account(one))
+            return bool(await self.webhooks[webhook_id].secret(credentials))
+        except FerruleError:
+            return False
+
+    async def subscribe(self, webhook_id: str, url: str, one: Holding | None) -> None:
+        assert self.host is not None
+        unit, vendors = self.access.catalog.seal_webhook(webhook_id), self.host.vendors
+        account = await self._account(one)
+        transport = (
+            vendors.transport_of(account, unit.doc.provider) if account else vendors.transport
+        )
+        await Engine(transport).load_webhook(unit).subscribe(url, one.instance() if one else None)
 
     async def deliver(
         self,
@@ -99,14 +111,15 @@ class Ingress:
         headers: Mapping[str, str],
         body: bytes,
         external_id: str | None = None,
-        credentials: Credentials = environment_credentials,
+        credentials: Credentials | None = None,
     ) -> Handled:
         """`external_id` is the instance that a resource's webhook was addressed to."""
         addressed = None
         if external_id is not None:
             resource = webhook_id.partition("@")[0]
             addressed = await asyncio.to_thread(self.access.resources.find, resource, external_id)
-        webhook = self.webhooks[webhook_id]
+        webhook, account = self.webhooks[webhook_id], await self._account(addressed)
+        credentials = credentials or self._credentials(webhook_id, account)
         if external_id is not None and addressed is None:
             await webhook.verify(headers, body, credentials=credentials)
             handled = Handled(webhook=webhook_id, status="unowned", who=Unhandled(), what=Ignore())
@@ -115,37 +128,42 @@ class Ingress:
             received = await webhook.receive(
                 headers, body, instance=instance, credentials=credentials
             )
-            handled = await self._take(webhook_id, received)
+            handled = await self._take(webhook_id, received, account.tenant if account else None)
         self._report(handled)
         return handled
 
-    async def _take(self, webhook_id: str, received: Received) -> Handled:
-        route = received.route
+    async def _take(self, webhook_id: str, received: Received, account: str | None) -> Handled:
+        route, host = received.route, self.host
         handled = Handled(
             webhook=webhook_id, status="routed", who=route.who, what=route.what, key=route.key
         )
-        if self._deliveries is None:
+        if host is None:
             return handled
-        if isinstance(route.what, Ignore | SignalRun):
-            return replace(
-                handled, status="ignored" if isinstance(route.what, Ignore) else "no-run"
+        if isinstance(route.what, Ignore):
+            return replace(handled, status="ignored")
+        if isinstance(route.what, SignalRun):
+            provider = self.webhooks[webhook_id].doc.provider
+            woke = isinstance(route.who, ByRun) and await host.signal(
+                provider, route.who.signal_key
             )
-        if (owner := await asyncio.to_thread(self._owner, route)) is None:
+            return replace(handled, status="done" if woke else "no-run")
+        owner = await asyncio.to_thread(self._owner, route)
+        # One vendor account's word counts for nothing in another.
+        if owner is None or getattr(await self._account(owner), "tenant", None) != account:
             return replace(handled, status="unowned")
-        if not await asyncio.to_thread(self._deliveries.claim, received.names):
+        handled, caller = replace(handled, scope=owner.scope), await host.operator(owner.scope)
+        names = [f"{account} {name}" if account else name for name in received.names]
+        if isinstance(route.what, StartRun):
+            return await self._start(host, caller, handled, route.what, names[-1])
+        deliveries = Deliveries(self.access.database)
+        if not await asyncio.to_thread(deliveries.claim, names):
             return replace(handled, status="repeat")
         try:
-            handled = replace(handled, status="done", scope=owner.scope)
-            handled = await self._act(handled, received, owner)
-        except FerruleError as error:
-            # The vendor's retry may count only if this attempt cannot have cost anything.
-            if not isinstance(error, EngineError) or error.sent == Sent.NO or error.retriable:
-                await asyncio.to_thread(self._deliveries.give_back, received.names)
+            await host.owned(caller).refresh(owner.resource, owner.external_id or "")
+        except FerruleError:
+            await asyncio.to_thread(deliveries.give_back, names)
             raise
-        if _is_free_and_passing(handled.result):
-            await asyncio.to_thread(self._deliveries.give_back, received.names)
-            return replace(handled, status="failed")
-        return handled
+        return replace(handled, status="done")
 
     def _owner(self, route: Route) -> Holding | None:
         match route.who:
@@ -155,49 +173,33 @@ class Ingress:
                 return self.access.resources.find_by_alias(resource, alias)
         return None
 
-    async def _act(self, handled: Handled, received: Received, owner: Holding) -> Handled:
-        catalog, window = self.access.catalog, self.access.window(owner.scope)
-        engine, what = Engine(self._transport, resources=window), received.route.what
-        if not isinstance(what, StartRun):
-            loaded = engine.load_resource(catalog.seal_resource(owner.resource))
-            await refresh(loaded, window, owner.instance())
-            return handled
-        endpoint = engine.load(catalog.seal(what.endpoint))
-        run_id = "run_" + jsonvalue.digest(received.names[-1].encode())[-24:]
-        await endpoint.ensure(what.input, run_id=run_id)
-        outcome = await endpoint.start(what.input, run_id=run_id)
-        if not isinstance(outcome, RunRunning):
-            await follow_up(engine, catalog, window, outcome)
-            return replace(handled, result=outcome)
-        # A vendor waits only seconds for its answer, so the job goes on behind it.
-        job = asyncio.create_task(self._wait(handled, engine, window, endpoint, outcome))
-        self._jobs.add(job)
-        job.add_done_callback(self._jobs.discard)
-        return replace(handled, status="running", result=outcome)
+    async def _start(
+        self, host: Host, caller: Caller, handled: Handled, what: StartRun, name: str
+    ) -> Handled:
+        was_job = False
 
-    async def _wait(
-        self,
-        handled: Handled,
-        engine: Engine,
-        window: Window,
-        endpoint: LoadedEndpoint,
-        run: RunRunning,
-    ) -> None:
-        def watch(progress: Progress) -> None:
-            if not isinstance(progress.outcome, RunRunning):
-                self._report(replace(handled, result=progress.outcome))
+        def watch(run: Run) -> None:
+            nonlocal was_job
+            if was_job and run.kind != "RUNNING":
+                self._report(replace(handled, status="done", result=run))
+            was_job = True
 
+        order = Order(
+            what.endpoint, what.input, on_progress=watch, delivery=name, policy=what.policy
+        )
         try:
-            result = await endpoint.wait(run, on_progress=watch)
-            await follow_up(engine, self.access.catalog, window, result)
-        except EngineError as error:
-            _LOG.error("%s failed: %s; its usage was %s", run.run_id, error, error.usage)
-
-
-def _is_free_and_passing(result: Outcome | None) -> bool:
-    if not isinstance(result, RunCompleted) or result.usage != Usage():
-        return False
-    return result.http_status >= 500 or result.http_status in (408, 429)
+            admitted = await host.admit(caller, order)
+        except FerruleError as error:
+            if error.code not in (ErrorCode.BUDGET_EXCEEDED, ErrorCode.UNPRICED):
+                raise
+            return replace(handled, status="refused")
+        if not isinstance(admitted, Carrier):
+            return replace(handled, status="repeat")
+        # A vendor waits only seconds for its answer, so a job goes on behind it.
+        run = await host.follow(admitted)
+        if admitted.row.ticket is None:
+            return replace(handled, status="failed", result=run)
+        return replace(handled, status="running" if run.kind == "RUNNING" else "done", result=run)
 
 
 def simulate(
@@ -210,7 +212,7 @@ def simulate(
 ) -> Handled:
     """Sign `body` as the vendor would, with a key made for the purpose, and deliver it."""
     access = access or Access()
-    access.catalog.seal_webhook(webhook_id)
+    provider = access.catalog.seal_webhook(webhook_id).doc.provider
     if ("/" in webhook_id) != (external_id is not None):
         message = "name an instance for a resource's webhook, and none for a provider's"
         raise FerruleError(ErrorCode.INVALID_INPUT, message)
@@ -220,11 +222,12 @@ def simulate(
         return {field.name: secret for field in fields}
 
     async def deliver() -> None:
-        async with Ingress(access, reports.append, execute=execute) as ingress:
+        async with Host(access) if execute else contextlib.nullcontext() as host:
+            ingress = Ingress(access, host, reports.append, provider)
             headers = await ingress.webhooks[webhook_id].sign(body, credentials=made_up)
             await ingress.deliver(webhook_id, headers, body, external_id, made_up)
-            await ingress.drain()
+            if host:
+                await host.until_idle()
 
-    with BlockingEngine() as engine:
-        engine.block(deliver())
+    block(deliver())
     return reports[-1]

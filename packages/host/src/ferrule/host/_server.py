@@ -1,15 +1,11 @@
 """Running an aiohttp application until it is told to end."""
 
-import asyncio
 import contextlib
-import signal
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator
 
 from aiohttp import web
 
 from ferrule.core import ErrorCode, FerruleError
-
-from ._signals import ending_signals
 
 
 @contextlib.asynccontextmanager
@@ -20,21 +16,10 @@ async def serving(app: web.Application, host: str, port: int) -> AsyncIterator[s
     await runner.setup()
     try:
         try:
-            await web.TCPSite(runner, host, port).start()
+            await web.TCPSite(runner, host, port, backlog=1024).start()
         except OSError as error:
             message = f"cannot listen on {host} port {port}: {error.strerror}. Try another --port."
             raise FerruleError(ErrorCode.CANNOT_LISTEN, message) from None
         yield f"http://{f'[{host}]' if ':' in host else host}:{runner.addresses[0][1]}"
     finally:
         await runner.cleanup()
-
-
-async def until_interrupted(ready: Callable[[], object]) -> None:
-    """Call `ready`, and return at the first signal to end. A second one ends the process."""
-    loop, interrupted = asyncio.get_running_loop(), asyncio.Event()
-    for number in ending_signals():
-        signal.signal(number, lambda *_: loop.call_soon_threadsafe(interrupted.set))
-    ready()
-    await interrupted.wait()
-    for number in ending_signals():
-        signal.signal(number, signal.SIG_DFL)

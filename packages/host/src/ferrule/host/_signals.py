@@ -1,6 +1,8 @@
 """The signals that ask this process to end."""
 
+import asyncio
 import signal
+from collections.abc import Callable
 
 
 def ending_signals() -> list[signal.Signals]:
@@ -9,3 +11,14 @@ def ending_signals() -> list[signal.Signals]:
     if hang_up is None or signal.getsignal(hang_up) == signal.SIG_IGN:
         return [signal.SIGINT, signal.SIGTERM]
     return [signal.SIGINT, signal.SIGTERM, hang_up]
+
+
+async def until_interrupted(ready: Callable[[], object]) -> None:
+    """Call `ready`, and return at the first signal to end. A second one ends the process."""
+    loop, interrupted = asyncio.get_running_loop(), asyncio.Event()
+    for number in ending_signals():
+        signal.signal(number, lambda *_: loop.call_soon_threadsafe(interrupted.set))
+    ready()
+    await interrupted.wait()
+    for number in ending_signals():
+        signal.signal(number, signal.SIG_DFL)

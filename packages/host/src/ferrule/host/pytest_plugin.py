@@ -35,7 +35,7 @@ class Connectors:
     def estimate(self, endpoint_id: str, **input: Any) -> host.Quote:
         return host.estimate(endpoint_id, _input(input), catalog=self.catalog)
 
-    def live(self, endpoint_id: str, **input: Any) -> RunCompleted:
+    def live(self, endpoint_id: str, **input: Any) -> host.Run:
         """Call the vendor. The test is skipped without `--ferrule-live`, or without credentials."""
         __tracebackhide__ = True
         from ferrule.core import ErrorCode, FerruleError

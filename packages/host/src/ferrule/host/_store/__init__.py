@@ -1,8 +1,21 @@
 """The host's durable state, on SQLAlchemy Core."""
 
-from ._database import Database
+from . import tables
+from ._database import Clock, Database
 from ._deliveries import Deliveries
-from ._resources import Holding, Resources
+from ._payloads import Payloads
+from ._resources import Holding, Resources, milliseconds, moment
 from ._units import Units
 
-__all__ = ["Database", "Deliveries", "Holding", "Resources", "Units"]
+__all__ = [
+    "Clock",
+    "Database",
+    "Deliveries",
+    "Holding",
+    "Payloads",
+    "Resources",
+    "Units",
+    "milliseconds",
+    "moment",
+    "tables",
+]

@@ -4,8 +4,8 @@ import sqlalchemy as sa
 
 from ferrule.core.jsonvalue import digest
 
-from ._database import Database, now_ms
-from ._tables import deliveries
+from ._database import Database
+from .tables import deliveries
 
 _KEPT_MS = 30 * 86_400_000  # well past the few days for which vendors retry
 
@@ -20,7 +20,7 @@ class Deliveries:
 
     def claim(self, names: list[str]) -> bool:
         """True for the first caller, in any process, to bring any of these names."""
-        digests, now = _digests(names), now_ms()
+        digests, now = _digests(names), self._database.now_ms()
         with self._database.writing() as connection:
             connection.execute(
                 deliveries.delete().where(deliveries.c.received_at_ms < now - _KEPT_MS)

@@ -1,6 +1,6 @@
 """Which scope owns which resource."""
 
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from typing import Any, Literal
 
 import msgspec
@@ -9,9 +9,10 @@ import sqlalchemy as sa
 from ferrule.core import Consumes, ErrorCode, Json, OwnedResource, jsonvalue
 from ferrule.engine import EngineError, Provisioned, ResourceWork
 
-from ._database import Database, now_ms
-from ._tables import aliases, resources
+from ._database import Database
+from .tables import aliases, resources
 
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _ACTIVE = resources.c.status == sa.literal_column("'active'")  # spelled as the partial index is
 
 
@@ -22,6 +23,7 @@ class Holding(msgspec.Struct, frozen=True, rename="camel"):
     A `contested` one was given the id of an instance that another scope owns.
     """
 
+    id: int
     scope: str
     resource: str
     external_id: str | None
@@ -30,22 +32,43 @@ class Holding(msgspec.Struct, frozen=True, rename="camel"):
     observed_usage: dict[str, Consumes]
     created_at: datetime
     synced_at: datetime
+    released_at: datetime | None
+    #: How far its fixed lines have been charged, and its estimated lines settled.
+    charged_until: datetime
+    metered_until: datetime
+    unpaid_since: datetime | None
+    #: Since when the vendor has said that it does not exist.
+    missing_since: datetime | None
 
     def instance(self) -> OwnedResource:
         synced_at = msgspec.to_builtins(self.synced_at)
         return OwnedResource(self.resource, self.external_id or "", self.data, synced_at)
 
 
+def moment(ms: int) -> datetime:
+    return _EPOCH + timedelta(milliseconds=ms)
+
+
+def milliseconds(when: datetime) -> int:
+    return (when - _EPOCH) // timedelta(milliseconds=1)
+
+
 def _holding(row: sa.Row[Any]) -> Holding:
     return Holding(
+        id=row.id,
         scope=row.scope,
         resource=row.resource,
         external_id=row.external_id,
         status=row.status,
         data=jsonvalue.decode(row.data.encode(), exact=True),
         observed_usage=msgspec.json.decode(row.observed_usage, type=dict[str, Consumes]),
-        created_at=datetime.fromtimestamp(row.created_at_ms / 1000, UTC),
-        synced_at=datetime.fromtimestamp(row.synced_at_ms / 1000, UTC),
+        created_at=moment(row.created_at_ms),
+        synced_at=moment(row.synced_at_ms),
+        released_at=row.released_at_ms and moment(row.released_at_ms),
+        charged_until=moment(row.charged_until_ms or row.created_at_ms),
+        metered_until=moment(row.metered_until_ms or row.created_at_ms),
+        unpaid_since=row.unpaid_since_ms and moment(row.unpaid_since_ms),
+        missing_since=row.missing_since_ms and moment(row.missing_since_ms),
     )
 
 
@@ -55,10 +78,6 @@ def _is(resource: object, external_id: object) -> sa.ColumnElement[bool]:
 
 # Built once, since the ownership gate runs it for every key of every call and poll.
 _FIND = resources.select().where(_is(sa.bindparam("resource"), sa.bindparam("id")))
-
-
-def _ended() -> dict[str, object]:
-    return {"status": "released", "released_at_ms": now_ms()}
 
 
 def _text(value: Json) -> str:
@@ -100,11 +119,13 @@ class Resources:
             return [_holding(row) for row in rows]
 
     def apply(self, scope: str, work: ResourceWork) -> None:
+        now = self._database.now_ms()
+        released = {"status": "released", "released_at_ms": now, "due_at_ms": now}
         with self._database.writing() as connection:
-            contested = [new for new in work.provisions if not _add(connection, scope, new)]
+            contested = [new for new in work.provisions if not _add(connection, scope, new, now)]
             for gone in work.releases:
                 mine = _is(gone.resource, gone.external_id) & (resources.c.scope == scope)
-                connection.execute(resources.update().where(mine).values(_ended()))
+                connection.execute(resources.update().where(mine).values(released))
         for new in contested:
             message = f"another scope owns {new.resource} {new.external_id}, so it is `contested`"
             raise EngineError(ErrorCode.STORE_FAILED, message)
@@ -114,16 +135,50 @@ class Resources:
         doubtful = resources.c.status.in_(("unidentified", "contested"))
         with self._database.writing() as connection:
             closing = resources.update().where(doubtful & (resources.c.scope == scope))
-            return connection.execute(closing.values(_ended())).rowcount
+            closed = {"status": "released", "released_at_ms": self._database.now_ms()}
+            return connection.execute(closing.values(closed)).rowcount
 
     def update(self, scope: str, instance: OwnedResource) -> None:
         mine = _is(instance.resource, instance.external_id) & (resources.c.scope == scope)
         with self._database.writing() as connection:
-            fresh = {"data": _text(instance.data), "synced_at_ms": now_ms()}
+            fresh = {"data": _text(instance.data), "synced_at_ms": self._database.now_ms()}
             connection.execute(resources.update().where(mine).values(fresh))
 
+    def take_due(self, again_ms: int) -> Holding | None:
+        """One that may owe something. Nobody else is given it until `again_ms` have passed."""
+        now = self._database.now_ms()
+        due = resources.select().where(resources.c.due_at_ms <= now).order_by("due_at_ms").limit(1)
+        with self._database.reading() as connection:
+            if connection.execute(due).first() is None:
+                return None
+        with self._database.writing() as connection:
+            if (row := connection.execute(due).first()) is None:
+                return None
+            taken = resources.update().where(resources.c.id == row.id)
+            connection.execute(taken.values(due_at_ms=now + again_ms))
+        return _holding(row)
 
-def _add(connection: sa.Connection, scope: str, new: Provisioned) -> bool:
+    def note_charges(self, holding: Holding, due_at: datetime | None) -> None:
+        """If it has been released meanwhile, it stays due."""
+        progress = {
+            "charged_until_ms": holding.charged_until,
+            "metered_until_ms": holding.metered_until,
+            "unpaid_since_ms": holding.unpaid_since,
+            "missing_since_ms": holding.missing_since,
+            "due_at_ms": due_at,
+        }
+        same = (resources.c.id == holding.id) & (resources.c.status == holding.status)
+        values = {name: when and milliseconds(when) for name, when in progress.items()}
+        with self._database.writing() as connection:
+            connection.execute(resources.update().where(same).values(values))
+
+    def count_unpaid(self) -> int:
+        unpaid = _ACTIVE & resources.c.unpaid_since_ms.is_not(None)
+        with self._database.reading() as connection:
+            return connection.scalar(sa.select(sa.func.count()).where(unpaid)) or 0
+
+
+def _add(connection: sa.Connection, scope: str, new: Provisioned, now: int) -> bool:
     """False if another scope owns it. It is recorded either way."""
     owner = connection.scalar(
         sa.select(resources.c.scope).where(_is(new.resource, new.external_id))
@@ -131,15 +186,19 @@ def _add(connection: sa.Connection, scope: str, new: Provisioned) -> bool:
     if owner == scope:
         return True
     status = "active" if owner is None else "contested"
+    if new.external_id is None:
+        status = "unidentified"
     added = resources.insert().values(
         scope=scope,
         resource=new.resource,
         external_id=new.external_id,
-        status="unidentified" if new.external_id is None else status,
+        status=status,
         data=_text(new.data),
         observed_usage=_text(new.observed_usage),
-        created_at_ms=now_ms(),
-        synced_at_ms=now_ms(),
+        created_at_ms=now,
+        synced_at_ms=now,
+        # The run that bought it charges its first period. This is in case that run dies.
+        due_at_ms=now + 60_000 if status == "active" else None,
     )
     row_id = connection.scalar(added.returning(resources.c.id))
     for alias in set(new.aliases):

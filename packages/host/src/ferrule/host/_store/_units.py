@@ -7,7 +7,7 @@ import sqlalchemy as sa
 from ferrule.core import Sealed
 
 from ._database import Database
-from ._tables import units
+from .tables import units
 
 
 class Units:

@@ -5,16 +5,24 @@ import importlib
 import click
 
 _COMMANDS = {
-    "catalog": ("ferrule.host.cli._catalog:catalog", "Browse, inspect and seal endpoints."),
+    "budget": ("ferrule.host.cli._tenants:budget", "Show or change a tenant's budget."),
+    "catalog": ("ferrule.host.cli._catalog:catalog", "Search, inspect and seal endpoints."),
     "compile": ("ferrule.compiler.cli:compile_command", "Compile the project's connectors."),
+    "credentials": ("ferrule.host.cli._credentials:credentials", "Store a tenant's vendor keys."),
     "estimate": ("ferrule.host.cli._calls:estimate", "Price a call without making it."),
+    "grant": ("ferrule.host.cli._tenants:grant", "Open account-wide endpoints to a tenant."),
     "ids": ("ferrule.compiler.cli:ids", "Guard the ids that callers rely on."),
+    "keys": ("ferrule.host.cli._tenants:keys", "Create, list and revoke tenants' keys."),
+    "mcp": ("ferrule.host.cli._servers:mcp", "Serve MCP on standard input and output."),
     "new": ("ferrule.host.cli._new:new", "Start a connector."),
     "record": ("ferrule.host.cli._calls:record", "Make a real call and keep it as a fixture."),
     "relay": ("ferrule.host.cli._servers:relay", "Hold the secrets for engines that have none."),
     "resources": ("ferrule.host.cli._resources:resources", "List, view and release what you own."),
     "resume": ("ferrule.host.cli._calls:resume", "Wait for a job that was left running."),
     "run": ("ferrule.host.cli._calls:run", "Call an endpoint and print the result."),
+    "runs": ("ferrule.host.cli._money:runs", "List runs, and resolve the unresolved."),
+    "serve": ("ferrule.host.cli._servers:serve", "Serve tenants over HTTP and MCP."),
+    "spend": ("ferrule.host.cli._money:spend", "Report what was spent."),
     "stop": ("ferrule.host.cli._calls:stop", "Stop a job that was left running."),
     "webhook": ("ferrule.host.cli._servers:webhook", "Route a vendor's deliveries."),
 }

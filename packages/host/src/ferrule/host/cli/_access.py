@@ -54,7 +54,7 @@ _OPTIONS = {
         default="local",
         callback=_named,
         metavar="KEY",
-        help="Whose resources the call may touch. Default: local.",
+        help="The tenant whose budget and resources count. Default: local.",
     ),
     "owned": click.option(
         "--resources",
@@ -67,8 +67,15 @@ _OPTIONS = {
 
 def with_access(*names: str) -> Callable[[Any], Any]:
     """Adds `--project`, `--origin`, `--db`, and the options for these arguments of `Access`."""
-    names = ("origins", "db", *names)
+    return _with_options("origins", "db", *names)
 
+
+def with_store(command: Callable[..., None]) -> Any:
+    """For a command that calls no vendor."""
+    return _with_options("db")(command)
+
+
+def _with_options(*names: str) -> Callable[[Any], Any]:
     def decorate(command: Callable[..., None]) -> Any:
         @functools.wraps(command)
         def call(catalog: Catalog, **arguments: Any) -> None:
@@ -77,7 +84,7 @@ def with_access(*names: str) -> Callable[[Any], Any]:
             chosen = {name: arguments.pop(name) for name in names}
             if chosen.get("owned") is not None:
                 chosen["owned"] = _read_owned(chosen["owned"])
-            if chosen.get("relay") is not None and chosen["origins"]:
+            if chosen.get("relay") is not None and chosen.get("origins"):
                 raise click.UsageError("With --relay, --origin is the relay's to give.")
             command(access=Access(catalog, **chosen), **arguments)
 

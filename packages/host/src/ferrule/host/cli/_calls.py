@@ -3,114 +3,94 @@
 import contextlib
 import signal
 import sys
+import time
 from collections.abc import Iterator
 
 import click
+import msgspec
 
 from ferrule import host
 from ferrule.compiler.cli import Reporting
-from ferrule.core import ErrorCode, FerruleError, Usage, charge, jsonvalue
-from ferrule.engine import (
-    EngineError,
-    Outcome,
-    Progress,
-    RunCompleted,
-    RunRunning,
-    Sent,
-    new_run_id,
-)
+from ferrule.core import FerruleError, jsonvalue
+from ferrule.core.suggest import unknown_id
 
 from .._signals import ending_signals
 from ._access import require_redirected, with_access
-from ._options import endpoint, input_parts, project, read_input, read_json
+from ._options import endpoint, input_parts, project, read_input
 from ._printing import StatusLine, print_json, say
 
-_job = click.argument("job", metavar="RUN")
+_run_id = click.argument("run_id", metavar="RUN")
+#: What the ledger adds to a result. That goes to standard error.
+_ACCOUNTING = ("runId", "endpoint", "charge", "held", "flags", "error")
 
 
 class _Call:
     """Shows one call's progress and its end, however it ends."""
 
     def __init__(self, access: host.Access, endpoint_id: str) -> None:
-        self._scope = access.scope
-        self._doc = access.catalog.seal(endpoint_id).doc
+        self._is_long = True
+        if access.catalog.has(endpoint_id):  # a run outlives its endpoint
+            require_redirected(access, doc := access.catalog.seal(endpoint_id).doc)
+            self._is_long = doc.lifecycle is not None
         self._status = StatusLine()
-        self.run_id: str | None = None
-        self._latest: Outcome | None = None
-        require_redirected(access, self._doc)
+        self._started = time.monotonic()
+        self._latest: host.Run | None = None
 
-    def on_progress(self, progress: Progress) -> None:
-        self._latest = progress.outcome
-        if isinstance(progress.outcome, RunRunning):
-            price = progress.accrued and self._price(progress.accrued)
-            news = f"{self._doc.id} is running" + f", {price} so far" * bool(price)
-            news += f"; {progress.failure.message}" if progress.failure else "; Ctrl-C stops it"
-            self._status.show(progress.elapsed_ms // 1000, news)
+    def on_progress(self, run: host.Run) -> None:
+        self._latest = run
+        if run.kind == "RUNNING":
+            news = f"{run.run_id} is running, with {run.held} held; Ctrl-C stops it"
+            self._status.show(int(time.monotonic() - self._started), news)
 
     @contextlib.contextmanager
     def watching(self) -> Iterator[None]:
+        def interrupt(*_: object) -> None:
+            self._status.clear()
+            say("Finishing, so that the cost is known. Ctrl-C again gives up on that.")
+            raise KeyboardInterrupt
+
         # Also where a shell has switched SIGINT off, as it does for a command in the background.
         numbers = ending_signals()
-        before = [signal.signal(number, signal.default_int_handler) for number in numbers]
+        before = [signal.signal(number, interrupt) for number in numbers]
         try:
             yield
         except KeyboardInterrupt:
             if self._latest is None:
-                say("Interrupted. A request that had left may still be charged.")
+                say("Interrupted. `ferrule runs` shows any request that had left.")
             else:
-                self.show(self._latest)
+                self._show(self._latest)
             sys.exit(130)
-        except EngineError as error:
+        except host.RunError as error:
             self._status.clear()
-            # What it did until it was stopped is paid for.
-            if isinstance(error.outcome, RunCompleted):
-                print_json(error.outcome)
-            raise FerruleError(error.code, error.message + self._aftermath(error)) from None
+            if error.run.output is not msgspec.UNSET:  # what it did until it was stopped
+                self._show(error.run)
+            raise FerruleError(error.code, error.message + self._aftermath(error.run)) from None
         finally:
             for number, handler in zip(numbers, before, strict=True):
                 signal.signal(number, handler)
 
-    def _aftermath(self, error: EngineError) -> str:
-        outcome = None if isinstance(error.outcome, RunCompleted) else error.outcome
-        facts = {
-            "The call was made, and it used": error.usage,
-            "It did this to resources": error.resources,
-            "The job may still be going; `ferrule resume` takes this": outcome
-            and self._json(outcome),
-        }
-        lines = (
-            f"\n{k}: {jsonvalue.encode(v).decode()}" for k, v in facts.items() if v is not None
-        )
-        is_unclear = (
-            error.sent != Sent.NO and not (error.outcome or error.usage) and self._doc.lifecycle
-        )
-        again = f"\nA second attempt has the same idempotency keys with --run-id {self.run_id}"
-        return "".join(lines) + again * bool(is_unclear and self.run_id)
+    def _aftermath(self, run: host.Run) -> str:
+        if run.held is None:
+            used = f"\nIt used {jsonvalue.encode(run.usage).decode()}, and cost {run.charge}."
+            return used * (run.usage is not None and run.output is msgspec.UNSET)
+        text = f"\n{run.run_id} is unresolved, with {run.held} held: see `ferrule runs resolve`."
+        again = f"\nA second attempt has the same idempotency keys with --retry-of {run.run_id}"
+        return text + again * self._is_long
 
-    def _json(self, outcome: Outcome) -> object:
-        if isinstance(outcome, RunCompleted):
-            return outcome
-        return jsonvalue.copy(outcome, exact=True) | {"scopeKey": self._scope}
-
-    def _price(self, usage: Usage) -> str | None:
-        with contextlib.suppress(FerruleError):
-            return str(charge(usage, self._doc.usage.prices).amount)
-        return None
-
-    def show(self, outcome: Outcome) -> None:
+    def _show(self, run: host.Run) -> None:
         self._status.clear()
-        print_json(self._json(outcome))
-        worth_saying = self._doc.lifecycle or sys.stderr.isatty()
-        if (
-            worth_saying
-            and isinstance(outcome, RunCompleted)
-            and (price := self._price(outcome.usage))
-        ):
-            say(f"cost: {price}")
+        if run.output is msgspec.UNSET:
+            print_json(run)
+            return
+        whole = msgspec.json.decode(jsonvalue.encode(run), type=dict[str, msgspec.Raw])
+        print_json({name: part for name, part in whole.items() if name not in _ACCOUNTING})
+        if self._is_long or sys.stderr.isatty() or run.held or run.flags:
+            cost = f"unresolved, with {run.held} held" if run.held else run.charge
+            say(f"cost: {cost} ({', '.join([run.run_id, *run.flags])})")
 
-    def finish(self, outcome: Outcome) -> None:
-        self.show(outcome)
-        if outcome.kind == "UNRESOLVED" or getattr(outcome, "is_provider_error", False):
+    def finish(self, run: host.Run) -> None:
+        self._show(run)
+        if run.is_provider_error:
             sys.exit(1)
 
 
@@ -119,73 +99,64 @@ class _Call:
 @input_parts
 @click.option("--replay", is_flag=True, help="Answer from fixtures: no network, no credentials.")
 @click.option("--fixture", metavar="NAME", help="Replay this fixture, by default with its input.")
-@click.option("--no-wait", is_flag=True, help="Print a job's state, for `resume` or `stop`.")
-@click.option("--run-id", metavar="ID", help="Give a second attempt the same idempotency keys.")
+@click.option("--no-wait", is_flag=True, help="Leave a job running, for `resume` or `stop`.")
+@click.option("--idempotency-key", metavar="KEY", help="A repeat with it gives the first result.")
+@click.option("--retry-of", metavar="RUN", help="Show the vendor that run's idempotency keys.")
 @with_access("scope", "owned", "relay")
 def run(
     endpoint_id: str,
     replay: bool,
     fixture: str | None,
     no_wait: bool,
-    run_id: str | None,
+    idempotency_key: str | None,
+    retry_of: str | None,
     access: host.Access,
     **parts: str | None,
 ) -> None:
     """Call an endpoint, and print the result and its usage as JSON. Ctrl-C stops a job."""
     given = read_input(**parts) if any(part is not None for part in parts.values()) else None
-    if replay := replay or fixture is not None:
-        access.origins = None
+    if replay or fixture is not None:
+        print_json(result := host.replay(endpoint_id, given, access, fixture=fixture))
+        sys.exit(int(result.is_provider_error))
     call = _Call(access, endpoint_id)
-    call.run_id = run_id = new_run_id() if run_id is None else run_id
     with call.watching():
-        if replay:
-            outcome: Outcome = host.replay(endpoint_id, given, access, fixture=fixture)
-        elif no_wait:
-            outcome = host.start(endpoint_id, given, access, run_id=run_id)
-        else:
-            outcome = host.run(
-                endpoint_id, given, access, run_id=run_id, on_progress=call.on_progress
-            )
+        outcome = host.run(
+            *(endpoint_id, given, access),
+            wait=not no_wait,
+            idempotency_key=idempotency_key,
+            retry_of=retry_of,
+            on_progress=call.on_progress,
+        )
     call.finish(outcome)
 
 
-def _read_job(argument: str, access: host.Access) -> RunRunning:
-    """What `run --no-wait` printed, or an unsettled stop. It knows its own scope."""
-    printed = read_json("RUN", argument)
-    if isinstance(printed, dict):
-        access.scope = str(printed.get("scopeKey", access.scope))
-        printed = printed.get("run", printed)
-    job = RunRunning.from_json(jsonvalue.encode(printed))
-    # In the wrong store its resources would look released, and that stops a job.
-    for one in job.resources.values() if access.owned is None else ():
-        rows = access.resources.held(scope=access.scope, resource=one.resource, released=True)
-        if one.external_id not in {row.external_id for row in rows}:
-            message = f"{access.database.file} has never held {one.resource} {one.external_id}"
-            raise FerruleError(ErrorCode.STORE_FAILED, f"{message}: give the --db that the run had")
-    return job
+def _call_of(run_id: str, access: host.Access) -> _Call:
+    """The operator may name any tenant's run."""
+    if (row := host.Ledger(access.database).run(run_id)) is None:
+        raise unknown_id(f"run in {access.database.file} called", run_id, ())
+    access.scope = row.tenant
+    return _Call(access, row.endpoint)
 
 
 @click.command(cls=Reporting)
-@_job
-@with_access("scope", "owned", "relay")
-def resume(job: str, access: host.Access) -> None:
-    """Wait for a job. RUN is what `run --no-wait` printed: JSON, @FILE or -."""
-    running = _read_job(job, access)
-    call = _Call(access, running.endpoint)
+@_run_id
+@with_access("owned", "relay")
+def resume(run_id: str, access: host.Access) -> None:
+    """Wait for a job. RUN is the runId that `run --no-wait` printed."""
+    call = _call_of(run_id, access)
     with call.watching():
-        result = host.resume(running, access, on_progress=call.on_progress)
+        result = host.resume(run_id, access, on_progress=call.on_progress)
     call.finish(result)
 
 
 @click.command(cls=Reporting)
-@_job
-@with_access("scope", "owned", "relay")
-def stop(job: str, access: host.Access) -> None:
-    """Stop a job and settle it. RUN is what `run --no-wait` printed: JSON, @FILE or -."""
-    running = _read_job(job, access)
-    call = _Call(access, running.endpoint)
+@_run_id
+@with_access("owned", "relay")
+def stop(run_id: str, access: host.Access) -> None:
+    """Stop a job and settle it. RUN is the runId that `run --no-wait` printed."""
+    call = _call_of(run_id, access)
     with call.watching():
-        outcome = host.stop(running, access)
+        outcome = host.stop(run_id, access)
     call.finish(outcome)
 
 

@@ -4,7 +4,7 @@ import click
 import msgspec
 
 from ferrule.compiler.cli import Reporting
-from ferrule.core import Sealed
+from ferrule.core import EndpointDoc, Sealed
 
 from .. import Catalog
 from ._options import endpoint, project
@@ -35,6 +35,10 @@ def providers(as_json: bool, catalog: Catalog) -> None:
 @project
 def endpoints(provider: str | None, category: str | None, as_json: bool, catalog: Catalog) -> None:
     """List the endpoints."""
+    _list_endpoints(catalog.endpoints(provider=provider, category=category), as_json)
+
+
+def _list_endpoints(docs: list[EndpointDoc], as_json: bool) -> None:
     entries = [
         {
             "id": doc.id,
@@ -45,9 +49,19 @@ def endpoints(provider: str | None, category: str | None, as_json: bool, catalog
             "categories": doc.meta.categories,
             "prices": doc.usage.prices,
         }
-        for doc in catalog.endpoints(provider=provider, category=category)
+        for doc in docs
     ]
     print_listing(entries, as_json, "id", "method", "summary")
+
+
+@catalog.command(cls=Reporting)
+@click.argument("text", nargs=-1, required=True)
+@click.option("--limit", type=click.IntRange(1), default=20, show_default=True)
+@as_json
+@project
+def search(text: tuple[str, ...], limit: int, as_json: bool, catalog: Catalog) -> None:
+    """List the endpoints that TEXT describes, best first."""
+    _list_endpoints(catalog.search(" ".join(text))[:limit], as_json)
 
 
 @catalog.command(cls=Reporting)

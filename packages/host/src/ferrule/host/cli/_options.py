@@ -14,6 +14,7 @@ from ferrule.core import ErrorCode, FerruleError, Json, RunInput
 from ferrule.core.jsonvalue import MAX_BYTES, TooDeepError
 
 from .. import Catalog
+from .._policy import parse_micros
 
 endpoint = click.argument("endpoint_id", metavar="ID")
 project = click.option(
@@ -24,6 +25,14 @@ project = click.option(
     metavar="DIR",
     help="The folder that holds connectors/. Default: the current one, if it does.",
 )
+
+
+def micros(ctx: click.Context, param: click.Parameter, text: str | None) -> int | None:
+    """A callback that gives micro-dollars."""
+    try:
+        return None if text is None else parse_micros(text)
+    except ValueError as error:
+        raise click.BadParameter(str(error)) from None
 
 
 def input_parts(command: Any) -> Any:
@@ -56,19 +65,26 @@ def read_json(option: str, argument: str) -> Json:
             option += f" {argument}"
             with Path(os.path.expanduser(argument[1:])).open("rb") as file:  # noqa: PTH111
                 source = file.read(MAX_BYTES + 1)
+    except OSError as error:
+        message = f"{option} cannot be read: {error.strerror}"
+        raise FerruleError(ErrorCode.INVALID_INPUT, message) from None
+    return parse_json(option, source)
+
+
+def parse_json(option: str, source: str | bytes, *, quoting: bool = True) -> Json:
+    """Without `quoting`, a message has none of the text, which may be a secret."""
+    try:
         if len(source) > MAX_BYTES:
             raise ValueError(f"it is larger than {MAX_BYTES >> 20} MiB")
         # The standard parser, because it names a line and column, and reads what Windows saves.
         return json.loads(source, parse_float=Decimal, object_pairs_hook=_without_repeats)
-    except OSError as error:
-        fault = f"cannot be read: {error.strerror}"
     except UnicodeDecodeError:
         fault = "is not UTF-8. Save it as UTF-8."
     except RecursionError:
         fault = f"is {TooDeepError()}"
     except json.JSONDecodeError as error:
-        near = error.doc[error.pos : error.pos + 20]
-        fault = f"is not JSON: {error.msg} at line {error.lineno}, column {error.colno} ({near!r})"
+        near = f" ({error.doc[error.pos : error.pos + 20]!r})" * quoting
+        fault = f"is not JSON: {error.msg} at line {error.lineno}, column {error.colno}{near}"
     except (ValueError, ArithmeticError) as error:
         fault = f"is refused: {error}"
     raise FerruleError(ErrorCode.INVALID_INPUT, f"{option} {fault}")

@@ -1,15 +1,19 @@
 """`ferrule resources`."""
 
-from typing import Any
+import sys
+from collections.abc import Awaitable, Callable
+from typing import Any, TypeVar
 
 import click
 
 from ferrule.compiler.cli import Reporting
 from ferrule.core import jsonvalue
 
-from .. import Access, Owned
+from .. import Access, Owned, charge_resources, operate
 from ._access import require_redirected, with_access
 from ._printing import as_json, print_json, print_listing, say
+
+_T = TypeVar("_T")
 
 
 def _instance(command: Any) -> Any:
@@ -17,9 +21,12 @@ def _instance(command: Any) -> Any:
     return click.argument("resource_id", metavar="RESOURCE")(command)
 
 
-def _owned(access: Access, resource_id: str) -> Owned:
-    require_redirected(access, access.catalog.seal_resource(resource_id).doc)
-    return Owned(access)
+def _with_owned(
+    access: Access, resource_id: str | None, act: Callable[[Owned], Awaitable[_T]]
+) -> _T:
+    if resource_id is not None:
+        require_redirected(access, access.catalog.seal_resource(resource_id).doc)
+    return operate(access, lambda host, caller: act(host.owned(caller)))
 
 
 @click.group()
@@ -33,7 +40,7 @@ def resources() -> None:
 @with_access("scope")
 def list_owned(released: bool, as_json: bool, access: Access) -> None:
     """List the scope's instances, with what a period costs."""
-    listed = Owned(access).all(released=released)
+    listed = _with_owned(access, None, lambda owned: owned.all(released=released))
     entries = [jsonvalue.copy(one, exact=True) for one in listed]
     if not as_json:
         for entry, one in zip(entries, listed, strict=True):
@@ -47,21 +54,27 @@ def list_owned(released: bool, as_json: bool, access: Access) -> None:
 @click.argument("name", required=False, metavar="[VIEW]")
 def view(resource_id: str, external_id: str, name: str | None, access: Access) -> None:
     """Print an instance with its live views, or just one VIEW."""
-    print_json(_owned(access, resource_id).view(resource_id, external_id, name))
+    place = (resource_id, external_id)
+
+    def read(owned: Owned) -> Awaitable[object]:
+        return owned.describe(*place) if name is None else owned.view(*place, name)
+
+    print_json(_with_owned(access, resource_id, read))
 
 
 @resources.command(cls=Reporting)
 @_instance
 def verify(resource_id: str, external_id: str, access: Access) -> None:
     """Ask the vendor whether an instance still exists."""
-    print_json({"active": _owned(access, resource_id).verify(resource_id, external_id)})
+    exists = _with_owned(access, resource_id, lambda owned: owned.verify(resource_id, external_id))
+    print_json({"active": exists})
 
 
 @resources.command(cls=Reporting)
 @_instance
 def refresh(resource_id: str, external_id: str, access: Access) -> None:
     """Read an instance's data from the vendor again."""
-    fresh = _owned(access, resource_id).refresh(resource_id, external_id)
+    fresh = _with_owned(access, resource_id, lambda owned: owned.refresh(resource_id, external_id))
     print_json(fresh)
     if fresh is None:
         say("The vendor no longer has it. `ferrule resources release` takes it off your list.")
@@ -71,7 +84,7 @@ def refresh(resource_id: str, external_id: str, access: Access) -> None:
 @_instance
 def release(resource_id: str, external_id: str, access: Access) -> None:
     """Give an instance up at the vendor. This cannot be undone."""
-    _owned(access, resource_id).release(resource_id, external_id)
+    _with_owned(access, resource_id, lambda owned: owned.release(resource_id, external_id))
     print_json({"resource": resource_id, "externalId": external_id, "status": "released"})
 
 
@@ -79,4 +92,13 @@ def release(resource_id: str, external_id: str, access: Access) -> None:
 @with_access("scope")
 def dismiss(access: Access) -> None:
     """Take unidentified and contested rows off the list. The vendor is not called."""
-    print_json({"dismissed": Owned(access).dismiss()})
+    print_json({"dismissed": _with_owned(access, None, Owned.dismiss)})
+
+
+@resources.command(cls=Reporting)
+@with_access("relay")
+def charge(access: Access) -> None:
+    """Charge every tenant's periods that are due. `ferrule serve` does this by itself."""
+    if failed := operate(access, lambda host, caller: charge_resources(host)):
+        say(f"{failed} could not be charged, and will be tried again in ten minutes.")
+        sys.exit(1)

@@ -1,6 +1,7 @@
-"""`ferrule webhook` and `ferrule relay`."""
+"""`ferrule serve`, `mcp`, `webhook` and `relay`."""
 
 import asyncio
+import contextlib
 import os
 from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager
@@ -12,12 +13,18 @@ from ferrule import host
 from ferrule.compiler.cli import Reporting
 from ferrule.core import jsonvalue
 
-from .._server import until_interrupted
+from .._signals import until_interrupted
 from ._access import require_redirected, with_access
 from ._options import read_json
 from ._printing import print_json, say
 
 _execute = click.option("--execute", is_flag=True, help="Act on the route, not only print it.")
+_public_url = click.option(
+    "--public-url", metavar="URL", help="Where vendors reach this server, for its webhooks."
+)
+_tools = click.option(
+    "--tool", "tools", multiple=True, metavar="ID", help="Give an endpoint an MCP tool of its own."
+)
 
 
 def _address(port: int) -> Callable[[Any], Any]:
@@ -35,6 +42,37 @@ def _serve(server: AbstractAsyncContextManager[str]) -> None:
             await until_interrupted(lambda: say(f"Listening on {url}"))
 
     asyncio.run(serve())
+
+
+@click.command(cls=Reporting)
+@_address(8700)
+@_public_url
+@_tools
+@with_access()
+def serve(address: str, access: host.Access, **options: Any) -> None:
+    """Serve tenants over HTTP and MCP, and take webhooks. SIGTERM lets calls finish."""
+    say(f"The ledger is {access.database.file}")
+    _serve(host.hosting(access, host=address, say=say, **options))
+
+
+@click.command(cls=Reporting)
+@click.option("--url", metavar="URL", help="Be a front to this host, and hold no vendor's secret.")
+@_tools
+@with_access()
+def mcp(url: str | None, tools: tuple[str, ...], access: host.Access) -> None:
+    """Serve MCP on standard input and output, within the budget of the key in FERRULE_KEY."""
+    if url and access.origins:
+        raise click.UsageError("With --url, --origin is the host's to give.")
+
+    async def until_ended() -> None:
+        key = os.environ.get("FERRULE_KEY", "").strip()
+        serving = asyncio.create_task(host.mcp_over_stdio(url or access, key, tools))
+        interrupted = asyncio.create_task(until_interrupted(lambda: None))
+        interrupted.add_done_callback(lambda _: serving.cancel())
+        with contextlib.suppress(asyncio.CancelledError):
+            await serving
+
+    asyncio.run(until_ended())
 
 
 @click.group()
@@ -63,7 +101,7 @@ def simulate(
 @webhook.command(cls=Reporting)
 @click.argument("provider", required=False)
 @_address(8787)
-@click.option("--public-url", metavar="URL", help="Where a tunnel makes this server reachable.")
+@_public_url
 @_execute
 @with_access()
 def listen(address: str, access: host.Access, **options: Any) -> None:

@@ -1,0 +1,182 @@
+"""What a key's bearer can ask of a host. HTTP, OpenAPI, MCP and the client all read this."""
+
+from collections.abc import Awaitable, Callable
+from datetime import date
+from typing import Annotated, Any, Final, NamedTuple, TypeAlias
+
+import msgspec
+from msgspec import UNSET, Meta, UnsetType
+
+from ferrule.core import ErrorCode, FerruleError, Json, jsonvalue
+
+from ._wire import (
+    Balance,
+    Description,
+    Failure,
+    Holdings,
+    Listed,
+    Matches,
+    Quote,
+    Refusal,
+    Run,
+    Spending,
+)
+
+LONGEST_WAIT: Final = 60
+
+_Id = Annotated[str, Meta(min_length=1, max_length=500)]
+_Endpoint = Annotated[_Id, Meta(description="An endpoint's id, as PROVIDER#NAME.")]
+_Wait = Annotated[
+    float, Meta(ge=0, le=LONGEST_WAIT, description="Seconds to wait for the run to end.")
+]
+_Key = Annotated[
+    str,
+    Meta(
+        pattern="^[ -~]{1,255}$",
+        description="A unique text for this call. With it, a repeat is not run or charged again.",
+    ),
+]
+_GROUP = "(key|provider|endpoint|day|month)"
+
+
+class _Arguments(msgspec.Struct, frozen=True, rename="camel", forbid_unknown_fields=True):
+    pass
+
+
+class CallInput(_Arguments, frozen=True):
+    """The parts that inspecting the endpoint lists."""
+
+    body: Any = UNSET
+    query_params: dict[str, Any] | None = None
+    path_params: dict[str, Any] | None = None
+    headers: dict[str, str] | None = None
+
+
+class Call(_Arguments, frozen=True):
+    endpoint: _Endpoint
+    input: CallInput | None = None
+
+
+class NewRun(Call, frozen=True):
+    idempotency_key: _Key | UnsetType = UNSET
+    wait: _Wait | UnsetType = UNSET
+
+
+class OneRun(_Arguments, frozen=True):
+    run_id: _Id
+    wait: _Wait | UnsetType = UNSET
+
+
+class Search(_Arguments, frozen=True):
+    query: Annotated[str, Meta(max_length=1000, description="What you want to do.")] = ""
+    limit: Annotated[int, Meta(ge=1, le=1000)] = 10
+    offset: Annotated[int, Meta(ge=0, le=10**9)] = 0
+
+
+class OneEndpoint(_Arguments, frozen=True):
+    endpoint: _Endpoint
+
+
+class Report(_Arguments, frozen=True):
+    by: Annotated[str, Meta(pattern=f"^{_GROUP}(,{_GROUP}){{0,4}}$")] = "endpoint"
+    since: date | UnsetType = UNSET
+    until: date | UnsetType = UNSET
+
+
+class OneResource(_Arguments, frozen=True):
+    provider: _Id
+    slug: _Id
+    external_id: _Id
+
+
+class Nothing(_Arguments, frozen=True):
+    pass
+
+
+class Operation(NamedTuple):
+    method: str
+    path: str
+    arguments: type[_Arguments]
+    reply: type
+    summary: str
+
+    @property
+    def has_body(self) -> bool:
+        return issubclass(self.arguments, Call)
+
+
+_RESOURCE = "/v1/resources/{provider}/{slug}/{externalId}"
+OPERATIONS: Final = {
+    "search": Operation(
+        "GET", "/v1/endpoints", Search, Matches, "Find API endpoints by what they do. It is free."
+    ),
+    "inspect": Operation(
+        *("GET", "/v1/endpoints/{endpoint}", OneEndpoint, Description),
+        "Read an endpoint's input schemas, notes and prices. It is free.",
+    ),
+    "estimate": Operation(
+        *("POST", "/v1/estimates", Call, Quote),
+        "Learn the most that a call can cost, without making it. It is free.",
+    ),
+    "run": Operation(
+        *("POST", "/v1/runs", NewRun, Run),
+        "Call an endpoint, and pay from the budget. If it is still RUNNING, read it by its runId.",
+    ),
+    "read_run": Operation(
+        *("GET", "/v1/runs/{runId}", OneRun, Run),
+        "Read a run's state or result. This never charges again.",
+    ),
+    "stop_run": Operation(
+        *("POST", "/v1/runs/{runId}/stop", OneRun, Run),
+        "Stop a long run. What it has used is charged.",
+    ),
+    "balance": Operation(
+        "GET", "/v1/balance", Nothing, Balance, "Read the budget, and what is held and spent."
+    ),
+    "usage": Operation("GET", "/v1/usage", Report, Spending, "Read the tenant's spend, in groups."),
+    "resources": Operation("GET", "/v1/resources", Nothing, Holdings, "List what the tenant owns."),
+    "view_resource": Operation(
+        "GET", _RESOURCE, OneResource, Listed, "Read one instance, with its live views."
+    ),
+    "release_resource": Operation(
+        "DELETE", _RESOURCE, OneResource, Listed, "Give an instance up. This cannot be undone."
+    ),
+}
+
+#: Any other code is the vendor's or the connector's failure: a 502.
+STATUSES: Final[dict[str, int]] = {
+    ErrorCode.INVALID_INPUT: 400,
+    ErrorCode.UNAUTHORIZED: 401,
+    ErrorCode.BUDGET_EXCEEDED: 402,
+    ErrorCode.FORBIDDEN: 403,
+    ErrorCode.UNKNOWN_ID: 404,
+    ErrorCode.IDEMPOTENCY_CONFLICT: 409,
+    ErrorCode.RUN_STOPPED: 409,
+    ErrorCode.PAYLOAD_EXPIRED: 410,
+    ErrorCode.REQUEST_TOO_LARGE: 413,
+    ErrorCode.UNPRICED: 422,
+    ErrorCode.MISSING_CREDENTIAL: 424,
+    ErrorCode.RATE_LIMITED: 429,
+    ErrorCode.INTERNAL: 500,
+    ErrorCode.STORE_FAILED: 503,
+    ErrorCode.UNAVAILABLE: 503,
+    ErrorCode.TIMEOUT: 504,
+    ErrorCode.RUN_TIMEOUT: 504,
+}
+
+
+class Answer(NamedTuple):
+    """An HTTP status, and a JSON object."""
+
+    status: int
+    body: bytes
+
+
+def refused(error: FerruleError) -> Answer:
+    message = error.message.encode(errors="replace").decode()
+    refusal = Refusal(Failure(error.code, message))
+    return Answer(STATUSES.get(error.code, 502), jsonvalue.encode(refusal))
+
+
+#: Answers an operation, by name and with its arguments, for one key: here, or on another host.
+Service: TypeAlias = Callable[[str, dict[str, Json]], Awaitable[Answer]]

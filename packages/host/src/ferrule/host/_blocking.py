@@ -1,0 +1,15 @@
+"""One piece of async work, for a caller that cannot `await`."""
+
+import asyncio
+from collections.abc import Coroutine
+from typing import Any, TypeVar
+
+from ferrule.engine import LoopThread
+
+_T = TypeVar("_T")
+
+
+def block(work: Coroutine[Any, Any, _T]) -> _T:
+    """Ctrl-C cancels `work` and waits while it tidies up. A second one cuts that short."""
+    with LoopThread(lambda: asyncio.sleep(0)) as loop:
+        return loop.block(work)

@@ -1,0 +1,202 @@
+"""A client for `ferrule serve`. It holds a tenant's key, and no vendor's."""
+
+import asyncio
+import os
+import time
+from collections.abc import Callable, Coroutine
+from decimal import Decimal
+from typing import Any, Concatenate, ParamSpec, Self, TypeVar
+from urllib.parse import quote, urlencode
+
+import aiohttp
+import msgspec
+from yarl import URL
+
+from ferrule.core import ErrorCode, FerruleError, Json, jsonvalue
+from ferrule.core.http import PLACEHOLDER, split_url
+from ferrule.engine import LoopThread
+
+from ._api import LONGEST_WAIT, OPERATIONS, Answer, refused
+from ._wire import Balance, Description, Listed, Match, Quote, Refusal, Run, RunError, Spend
+
+_P = ParamSpec("_P")
+_T = TypeVar("_T")
+
+_PAUSES = (0.1, 0.5, 1, 2, 4, 8)
+_WAIT = 30
+
+
+class Client:
+    """Use it in `async with`, or `close` it. `key` defaults to `FERRULE_KEY`.
+
+    A refusal is a `FerruleError`, and a run that failed is a `RunError`. A vendor's own error is
+    a result. With `exact_numbers`, fractions in an output are `Decimal`.
+    """
+
+    def __init__(self, url: str, key: str | None = None, *, exact_numbers: bool = False) -> None:
+        key = (os.environ.get("FERRULE_KEY", "") if key is None else key).strip()
+        if not (key and key.isascii() and key.isprintable()):
+            raise FerruleError(ErrorCode.UNAUTHORIZED, "a host needs a key: set FERRULE_KEY")
+        try:
+            self._url = "".join(split_url(url)).rstrip("/")
+        except ValueError as error:
+            raise FerruleError(ErrorCode.BAD_CONFIG, f"the host's URL {error}") from None
+        self._headers = {"Authorization": f"Bearer {key}", "Content-Type": "application/json"}
+        self._readers: dict[str, msgspec.json.Decoder[Any]] = {
+            name: msgspec.json.Decoder(op.reply, float_hook=Decimal if exact_numbers else None)
+            for name, op in OPERATIONS.items()
+        }
+        self._session: aiohttp.ClientSession | None = None
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *exc_info: object) -> None:
+        await self.close()
+
+    async def close(self) -> None:
+        session, self._session = self._session, None
+        if session is not None:
+            await session.close()
+
+    async def answer(self, name: str, arguments: dict[str, Json]) -> Answer:
+        """One operation, as the host answered it. It is repeated while the host cannot take it.
+
+        Each is safe to repeat, since a run is given an idempotency key if it has none.
+        """
+        if name == "run" and arguments.get("idempotencyKey") is None:
+            key = f"{time.time_ns():x}-{os.urandom(12).hex()}"
+            arguments = arguments | {"idempotencyKey": key}
+        for pause in (*_PAUSES, None):
+            answer = await self._send(name, arguments)
+            if answer.status not in (429, 503) or pause is None:
+                break
+            await asyncio.sleep(max(pause, answer.status == 429))
+        return answer
+
+    async def _send(self, name: str, arguments: dict[str, Json]) -> Answer:
+        operation, rest = OPERATIONS[name], {k: v for k, v in arguments.items() if v is not None}
+        path = PLACEHOLDER.sub(lambda m: quote(str(rest.pop(m[1], "")), safe=""), operation.path)
+        query = f"?{urlencode(rest)}" if rest and not operation.has_body else ""
+        if self._session is None:
+            timeout = aiohttp.ClientTimeout(
+                connect=None, sock_connect=10, sock_read=2 * LONGEST_WAIT
+            )
+            self._session = aiohttp.ClientSession(headers=self._headers, timeout=timeout)
+        try:
+            async with self._session.request(
+                operation.method,
+                URL(self._url + path + query, encoded=True),
+                data=jsonvalue.encode(rest) if operation.has_body else None,
+                allow_redirects=False,
+            ) as response:
+                body = await response.read()
+        except (aiohttp.ClientError, TimeoutError) as error:
+            fault = f"gave no answer ({type(error).__name__})"
+        else:
+            if "Ferrule-Version" in response.headers:
+                return Answer(response.status, body)
+            fault = f"answered {response.status}, but not as a Ferrule host"
+            if response.status < 500:
+                return refused(FerruleError(ErrorCode.BAD_CONFIG, f"{self._url} {fault}"))
+        if name == "run":
+            fault += f". It may have begun: repeat it with the key {rest['idempotencyKey']!r}"
+        return refused(FerruleError(ErrorCode.UNAVAILABLE, f"{self._url} {fault}"))
+
+    async def _ask(self, name: str, **arguments: Json) -> Any:
+        status, body = await self.answer(name, arguments)
+        if status < 300:
+            return self._readers[name].decode(body)
+        try:
+            run = self._readers["run"].decode(body)
+        except msgspec.ValidationError:
+            failure = msgspec.json.decode(body, type=Refusal).error
+            raise FerruleError(ErrorCode(failure.code), failure.message) from None
+        raise RunError(run)
+
+    async def start(
+        self, /, endpoint: str, *, idempotency_key: str | None = None, **input: Json
+    ) -> Run:
+        """As `run`, but a job comes back while it is still `RUNNING`."""
+        parts = {"endpoint": endpoint, "input": _camel(input), "idempotencyKey": idempotency_key}
+        run: Run = await self._ask("run", **parts)
+        return run
+
+    async def run(
+        self, /, endpoint: str, *, idempotency_key: str | None = None, **input: Json
+    ) -> Run:
+        """Call an endpoint with any of `body`, `query_params` and `path_params`, to its end."""
+        run = await self.start(endpoint, idempotency_key=idempotency_key, **input)
+        return await self.wait(run.run_id) if run.kind == "RUNNING" else run
+
+    async def wait(self, run_id: str) -> Run:
+        run = await self.read(run_id, _WAIT)
+        while run.kind == "RUNNING":
+            await asyncio.sleep(0.05)  # a host that is shutting down answers at once
+            run = await self.read(run_id, _WAIT)
+        if run.error:
+            raise RunError(run)
+        return run
+
+    async def read(self, run_id: str, wait: float = 0) -> Run:
+        run: Run = await self._ask("read_run", runId=run_id, wait=wait)
+        return run
+
+    async def stop(self, run_id: str) -> Run:
+        run: Run = await self._ask("stop_run", runId=run_id)
+        return run
+
+    async def estimate(self, /, endpoint: str, **input: Json) -> Quote:
+        found: Quote = await self._ask("estimate", endpoint=endpoint, input=_camel(input))
+        return found
+
+    async def search(self, query: str = "", limit: int = 10) -> list[Match]:
+        return list((await self._ask("search", query=query, limit=limit)).endpoints)
+
+    async def inspect(self, endpoint: str) -> Description:
+        found: Description = await self._ask("inspect", endpoint=endpoint)
+        return found
+
+    async def balance(self) -> Balance:
+        found: Balance = await self._ask("balance")
+        return found
+
+    async def usage(self, by: str = "endpoint") -> list[Spend]:
+        return list((await self._ask("usage", by=by)).usage)
+
+    async def resources(self) -> list[Listed]:
+        return list((await self._ask("resources")).resources)
+
+
+def _camel(input: dict[str, Json]) -> dict[str, Json]:
+    names = {"query_params": "queryParams", "path_params": "pathParams"}
+    try:
+        copied = jsonvalue.copy(input, exact=True)  # NaN would otherwise be sent as null
+    except jsonvalue.NotJsonError as error:
+        message = f"the input cannot be sent as JSON: {error}"
+        raise FerruleError(ErrorCode.INVALID_INPUT, message) from None
+    return {names.get(name, name): part for name, part in copied.items()}
+
+
+def _blocking(
+    method: Callable[Concatenate[Client, _P], Coroutine[Any, Any, _T]],
+) -> Callable[Concatenate["BlockingClient", _P], _T]:
+    def call(self: "BlockingClient", /, *args: _P.args, **kwargs: _P.kwargs) -> _T:
+        return self.block(method(self.client, *args, **kwargs))
+
+    call.__doc__ = method.__doc__
+    return call
+
+
+class BlockingClient(LoopThread):
+    """A `Client` without `await`. Any number of threads may use it at once."""
+
+    def __init__(self, url: str, key: str | None = None, *, exact_numbers: bool = False) -> None:
+        self.client = Client(url, key, exact_numbers=exact_numbers)
+        super().__init__(self.client.close)
+
+    start, run, wait = _blocking(Client.start), _blocking(Client.run), _blocking(Client.wait)
+    read, stop = _blocking(Client.read), _blocking(Client.stop)
+    estimate, search = _blocking(Client.estimate), _blocking(Client.search)
+    inspect, balance = _blocking(Client.inspect), _blocking(Client.balance)
+    usage, resources = _blocking(Client.usage), _blocking(Client.resources)

@@ -1,0 +1,169 @@
+"""The operations of the API, carried out for the bearer of one key."""
+
+import asyncio
+import logging
+import time
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from ferrule.core import ErrorCode, FerruleError, Json, RunInput, jsonvalue
+
+from . import _api as api
+from ._api import OPERATIONS, STATUSES, Answer, refused
+from ._ledger import Selection
+from ._runs import Host, Order
+from ._tenants import Caller
+from ._wire import Holdings, Match, Matches, Run, RunError, Spending
+
+_LOG = logging.getLogger("ferrule.host")
+
+
+class Desk:
+    def __init__(self, host: Host, caller: Caller) -> None:
+        self._host = host
+        self._caller = caller
+        self._checked_at = self._filled_at = time.monotonic()
+        self._allowance = float(caller.rate or 0)
+
+    def throttle(self) -> None:
+        """Count one request. A key may use a second's worth at once."""
+        if rate := self._caller.rate:
+            now, before = time.monotonic(), self._filled_at
+            self._filled_at, self._allowance = (
+                now,
+                min(rate, self._allowance + (now - before) * rate),
+            )
+            if self._allowance < 1:
+                message = f"this key may make {rate} requests a second"
+                raise FerruleError(ErrorCode.RATE_LIMITED, message)
+            self._allowance -= 1
+
+    async def check(self, older_than: float = 0) -> bool:
+        """Read the key's rights again. Gives whether they changed, or raises `UNAUTHORIZED`."""
+        if (now := time.monotonic()) - self._checked_at < older_than:
+            return False
+        before, self._checked_at = self._caller, now
+        try:
+            self._caller = await asyncio.to_thread(self._host.tenants.again, before)
+        except FerruleError:
+            self._checked_at = float("-inf")
+            raise
+        return self._caller != before
+
+    async def answer(self, name: str, given: dict[str, Json]) -> Answer:
+        """It does not raise: a failure is an answer too."""
+        try:
+            if name != "run":  # there the ledger checks, in the step that holds the money
+                await self.check()
+            try:
+                arguments = msgspec.convert(given, OPERATIONS[name].arguments, strict=False)
+            except ValueError as error:
+                raise FerruleError(ErrorCode.INVALID_INPUT, str(error)[:500]) from None
+            reply = await getattr(self, f"_{name}")(arguments)
+        except RunError as error:
+            return Answer(STATUSES[error.code], jsonvalue.encode(error.run))
+        except FerruleError as error:
+            return turn_away(error)
+        except Exception:
+            _LOG.exception("%s failed", name)
+            return refused(FerruleError(ErrorCode.INTERNAL, "the host failed: its log says why"))
+        status = 200
+        if isinstance(reply, Run) and reply.kind == "RUNNING":
+            status = 202
+        elif name == "run" and reply.error:
+            status = STATUSES.get(reply.error.code, 502)
+        return Answer(status, jsonvalue.encode(reply))
+
+    async def _run(self, asked: api.NewRun) -> Run:
+        order = Order(asked.endpoint, _input(asked), asked.idempotency_key or None)
+        while True:
+            caller = self._caller
+            try:
+                admitted = await self._host.admit(caller, order)
+                break
+            except FerruleError as error:
+                if error.code != ErrorCode.STORE_FAILED:
+                    await self.check()
+                if self._caller == caller:
+                    raise
+        wait = None if asked.wait is msgspec.UNSET else asked.wait
+        return await self._host.follow(admitted, wait)
+
+    async def _read_run(self, asked: api.OneRun) -> Run:
+        return await self._host.read(self._caller, asked.run_id, asked.wait or 0)
+
+    async def _stop_run(self, asked: api.OneRun) -> Run:
+        wait = 30 if asked.wait is msgspec.UNSET else asked.wait
+        return await self._host.stop(self._caller, asked.run_id, wait)
+
+    async def _estimate(self, asked: api.Call) -> Any:
+        return self._host.offer(self._caller, asked.endpoint).quote(_input(asked))
+
+    async def _inspect(self, asked: api.OneEndpoint) -> Any:
+        return self._host.offer(self._caller, asked.endpoint).description
+
+    async def _search(self, asked: api.Search) -> Matches:
+        found = self._host.access.catalog.search(asked.query)
+        docs = [doc for doc in found if not self._caller.refusal(doc)]
+        page = docs[asked.offset : asked.offset + asked.limit]
+        matches = [Match(id=doc.id, summary=doc.meta.summary) for doc in page]
+        return Matches(endpoints=matches, total=len(docs))
+
+    async def _balance(self, asked: api.Nothing) -> Any:
+        caller = self._caller
+        return await asyncio.to_thread(
+            self._host.tenants.balance, caller.tenant, caller.key, caller.cap
+        )
+
+    async def _usage(self, asked: api.Report) -> Spending:
+        mine = Selection(self._caller.tenant, since=asked.since or None, until=asked.until or None)
+        by = list(dict.fromkeys(asked.by.split(",")))
+        rows = await asyncio.to_thread(self._host.ledger.spend, mine, by)
+        return Spending(usage=[replace(row, vendor_cost=None, markup=None) for row in rows])
+
+    async def _resources(self, asked: api.Nothing) -> Holdings:
+        return Holdings(resources=await self._host.owned(self._caller).all())
+
+    async def _view_resource(self, asked: api.OneResource) -> Any:
+        owned = self._host.owned(self._caller)
+        return await owned.describe(f"{asked.provider}/{asked.slug}", asked.external_id)
+
+    async def _release_resource(self, asked: api.OneResource) -> Any:
+        owned = self._host.owned(self._caller)
+        return await owned.release(f"{asked.provider}/{asked.slug}", asked.external_id)
+
+
+def turn_away(error: FerruleError) -> Answer:
+    """A store's own message speaks of this machine, so it goes to the log."""
+    if error.code == ErrorCode.STORE_FAILED:
+        _LOG.error("%s", error)
+        error = FerruleError(error.code, "the host's database cannot be used: try again later")
+    return refused(error)
+
+
+def _input(call: api.Call) -> RunInput:
+    if (given := call.input) is None:
+        return RunInput()
+    return RunInput(
+        body=given.body,
+        query_params=given.query_params or {},
+        path_params=given.path_params or {},
+        headers=given.headers or {},
+    )
+
+
+class Desks:
+    """One for each key that has been shown to this process."""
+
+    def __init__(self, host: Host) -> None:
+        self._host = host
+        self._known: dict[str, Desk] = {}
+
+    async def of(self, secret: str) -> Desk:
+        """Raises `UNAUTHORIZED`."""
+        if (desk := self._known.get(secret)) is None:
+            caller = await asyncio.to_thread(self._host.tenants.bearer, secret)
+            desk = self._known.setdefault(secret, Desk(self._host, caller))
+        return desk

@@ -1,0 +1,43 @@
+"""A provider's endpoints under another name and base URL."""
+
+import re
+
+import msgspec
+from msgspec.structs import replace
+
+from ferrule.compiler import Build
+from ferrule.core import ErrorCode, FerruleError, doc_hash, intern_schemas
+from ferrule.core.http import split_url
+
+
+def instance(source: Build, provider: str, name: str, base_url: str) -> Build:
+    """Endpoints that are not under the provider's base URL stay with the vendor."""
+    bundle, original = source.bundle, source.bundle.providers[provider]
+    fault = None
+    if not re.fullmatch(r"[a-z][a-z0-9]*(-[a-z0-9]+)*", name):
+        fault = "a name is lower-case words and digits, joined by `-`"
+    elif original.resources:
+        fault = f"{provider} has resources, whose ids its hooks name"
+    elif original.base_url is None:
+        fault = f"{provider} has no base URL of its own to replace"
+    if fault or original.base_url is None:
+        raise FerruleError(ErrorCode.BAD_CONFIG, f"`host.providers.{name}` in config.yml: {fault}")
+    old, new = original.base_url, "".join(split_url(base_url)).rstrip("/")
+
+    def moved(url: str | None) -> str | None:
+        return new + url[len(old) :] if url and f"{url}/".startswith(f"{old}/") else None
+
+    endpoints, folders = {}, {}
+    for endpoint_id in original.endpoints:
+        doc = bundle.seal(endpoint_id).doc
+        url, base = moved(doc.request.url), moved(doc.request.base_url)
+        if url is not None and (base is None) == (doc.request.base_url is None):
+            renamed = name + endpoint_id.removeprefix(provider)
+            request = replace(doc.request, url=url, base_url=base)
+            doc = replace(doc, id=renamed, provider=name, request=request)
+            doc = replace(doc, hash=doc_hash(msgspec.to_builtins(doc)))
+            endpoints[renamed] = intern_schemas(doc, {})
+            folders[renamed] = source.folders[endpoint_id]
+    listing = replace(original, name=name, base_url=new, endpoints=list(endpoints), webhooks={})
+    bundle = replace(bundle, providers={name: listing}, endpoints=endpoints, resources={})
+    return replace(source, bundle=bundle, folders=folders)

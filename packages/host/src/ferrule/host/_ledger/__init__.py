@@ -1,0 +1,29 @@
+"""Holds, charges and balances. Money is in whole micro-dollars."""
+
+from ._books import Move
+from ._ledger import GROUPS, Ledger, Selection, provider_of
+from ._moves import Admit, Adopt, End, Grow, KeepJob, KeepTerms, Want
+from ._rows import ENDED, UNDER_WAY, Period, RunRow, fingerprint, new_row
+from ._writer import Writer
+
+__all__ = [
+    "ENDED",
+    "GROUPS",
+    "UNDER_WAY",
+    "Admit",
+    "Adopt",
+    "End",
+    "Grow",
+    "KeepJob",
+    "KeepTerms",
+    "Ledger",
+    "Move",
+    "Period",
+    "RunRow",
+    "Selection",
+    "Want",
+    "Writer",
+    "fingerprint",
+    "new_row",
+    "provider_of",
+]

@@ -1,0 +1,171 @@
+"""Reading the ledger, and the changes that an operator makes to it."""
+
+from collections.abc import Sequence
+from datetime import date
+from typing import Any, Final, NamedTuple
+
+import sqlalchemy as sa
+
+from ferrule.core import FerruleError, Money
+
+from .._store import Database, tables
+from .._wire import Spend
+from ._books import RUNS, Move, post, run_row
+from ._leases import end_dead_leases
+from ._moves import ASSUME_AFTER_MS, Assume, Correct, Orphan
+from ._rows import Period, RunRow, day_of, spans
+
+_runs, _jobs, _spending = tables.runs.c, tables.jobs.c, tables.spending.c
+_OPEN = sa.text(tables.IS_OPEN)
+_BY_ID = RUNS.where(_runs.id == sa.bindparam("id"))
+_UNOWNED = ~sa.exists().where(tables.leases.c.owner == _runs.owner)
+_UNATTENDED = RUNS.where(_OPEN, _UNOWNED, sa.exists().where(_jobs.run_id == _runs.id))
+
+GROUPS: Final[dict[str, sa.ColumnElement[str]]] = {
+    "tenant": _spending.tenant,
+    "key": _spending.key,
+    "provider": _spending.endpoint,
+    "endpoint": _spending.endpoint,
+    "day": _spending.day,
+    "month": sa.func.substr(_spending.day, 1, 7),
+}
+
+
+class Selection(NamedTuple):
+    """Which runs count. Days are those of admission, in UTC, and both ends are included."""
+
+    tenant: str | None = None
+    key: str | None = None
+    #: An endpoint's or a resource's id, or a provider's name.
+    endpoint: str | None = None
+    since: date | None = None
+    until: date | None = None
+
+    def conditions(self, table: sa.Table) -> list[sa.ColumnElement[bool]]:
+        of = table.c
+        found = [of[n] == getattr(self, n) for n in ("tenant", "key") if getattr(self, n)]
+        if name := self.endpoint:
+            start = sa.func.substr(of.endpoint, 1, len(name) + 1)
+            whole = provider_of(name) != name
+            found.append(of.endpoint == name if whole else start.in_([f"{name}#", f"{name}/"]))
+        found += [of.day >= self.since.isoformat()] if self.since else []
+        return found + ([of.day <= self.until.isoformat()] if self.until else [])
+
+
+def provider_of(name: str) -> str:
+    return name.partition("#")[0].partition("/")[0]
+
+
+class Ledger:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def _all(self, query: sa.Executable, **values: object) -> Sequence[Any]:
+        with self._database.reading() as connection:
+            return connection.execute(query, values).all()
+
+    def post(self, moves: Sequence[Move[Any]]) -> list[Any]:
+        """Apply all of `moves` or, if one is refused, none."""
+        results = []
+        with self._database.writing() as connection:
+            for start in range(0, len(moves), 1000):
+                results += post(connection, self._database.now_ms(), moves[start : start + 1000])
+            for result in results:
+                if isinstance(result, FerruleError):
+                    raise result
+        return results
+
+    def tidy(self) -> None:
+        """Mark the calls of dead processes unresolved, and settle those that long have been."""
+        end_dead_leases(self._database)
+        old = _runs.changed_at_ms <= self._database.now_ms() - ASSUME_AFTER_MS
+        lost, assumed = (_runs.state == "HELD") & _UNOWNED, (_runs.state == "UNRESOLVED") & old
+        rows = self._all(sa.select(_runs.id, _runs.state).where(_OPEN, lost | assumed))
+        if rows:
+            self.post([(Orphan if state == "HELD" else Assume)(name) for name, state in rows])
+
+    def correct(self, run_ids: Sequence[str], amount: int | None, note: str | None) -> list[RunRow]:
+        return self.post([Correct(run_id, amount, note) for run_id in dict.fromkeys(run_ids)])
+
+    def run(self, run_id: str) -> RunRow | None:
+        return next(map(run_row, self._all(_BY_ID, id=run_id)), None)
+
+    def runs(
+        self,
+        selection: Selection,
+        *,
+        state: str | None = None,
+        flag: str | None = None,
+        limit: int | None = None,
+    ) -> list[RunRow]:
+        """Newest first."""
+        query = RUNS.where(*selection.conditions(tables.runs))
+        if state:
+            query = query.where(
+                _runs.state == state, *[_OPEN] * (state not in ("SETTLED", "FREED"))
+            )
+        if flag:
+            query = query.where(_runs.flags.contains(flag, autoescape=True))
+        return list(map(run_row, self._all(query.order_by(_runs.id.desc()).limit(limit))))
+
+    def entries(self, run_id: str) -> Sequence[sa.Row[Any]]:
+        entries = tables.entries
+        return self._all(entries.select().where(entries.c.run_id == run_id).order_by("id"))
+
+    def unattended_jobs(self) -> list[RunRow]:
+        return list(map(run_row, self._all(_UNATTENDED)))
+
+    def is_unattended(self, run_id: str) -> bool:
+        end_dead_leases(self._database)
+        return bool(self._all(_UNATTENDED.where(_runs.id == run_id)))
+
+    def wishes(self, owner: str) -> Sequence[Any]:
+        """What others want of this process's jobs: a run's id, and `poll` or `stop`."""
+        mine = (_runs.state == "RUNNING") & (_runs.owner == owner) & _runs.wanted.is_not(None)
+        return self._all(sa.select(_runs.id, _runs.wanted).where(_OPEN, mine))
+
+    def signalled(self, signal: str) -> list[str]:
+        running = sa.select(_jobs.run_id).join(tables.runs, _runs.id == _jobs.run_id)
+        found = self._all(running.where(_jobs.signal == signal, _runs.state == "RUNNING"))
+        return [row.run_id for row in found]
+
+    def terms(self, terms_id: str) -> bytes:
+        found = self._all(tables.terms.select().where(tables.terms.c.id == terms_id))
+        return bytes(found[0].content)
+
+    def count_open(self) -> dict[str, int]:
+        counts = sa.select(_runs.state, sa.func.count()).where(_OPEN).group_by(_runs.state)
+        return {row[0]: row[1] for row in self._all(counts)}
+
+    def balance(self, tenant: str, key: str, period: Period) -> tuple[int, int]:
+        """What is held and what is spent in the present period, by a key or, for "", by all."""
+        of, span = tables.balances.c, spans(day_of(self._database.now_ms()))[period]
+        query = sa.select(of.held, of.spent).where(of.tenant == tenant, of.key == key)
+        return next(((r.held, r.spent) for r in self._all(query.where(of.span == span))), (0, 0))
+
+    def spend(self, selection: Selection, by: Sequence[str]) -> list[Spend]:
+        """A row for each group, in the order of their names. `by` has keys of `GROUPS`."""
+        columns = [GROUPS[name] for name in by]
+        sums = (sa.func.coalesce(sa.func.sum(_spending[name]), 0) for name in tables.FIGURES)
+        query = sa.select(*columns, *sums).where(*selection.conditions(tables.spending))
+        totals: dict[tuple[str, ...], list[int]] = {}
+        for row in self._all(query.group_by(*columns)):
+            names = zip(by, row, strict=False)
+            group = tuple(provider_of(v) if name == "provider" else v for name, v in names)
+            so_far = totals.get(group, [0] * len(tables.FIGURES))
+            totals[group] = [a + int(b) for a, b in zip(so_far, row[len(by) :], strict=True)]
+        return [
+            Spend(
+                **dict(zip(by, group, strict=True)),
+                calls=calls,
+                spent=Money(value=spent),
+                vendor_cost=Money(value=vendor_cost),
+                markup=Money(value=markup),
+                held=Money(value=held - unresolved),
+                unresolved=Money(value=unresolved),
+            )
+            for group, (held, unresolved, spent, vendor_cost, markup, calls) in sorted(
+                totals.items()
+            )
+            if calls or held or not by
+        ]

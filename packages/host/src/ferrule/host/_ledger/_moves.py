@@ -1,0 +1,246 @@
+"""Every way in which a run can change."""
+
+from typing import Any, Final, Literal
+
+import sqlalchemy as sa
+from msgspec.structs import replace
+
+from ferrule.core import ErrorCode, FerruleError
+
+from .._store import tables
+from .._tariff import Bill
+from ._books import Books, Move
+from ._rows import ENDED, UNDER_WAY, RunRow
+
+ASSUME_AFTER_MS: Final = 24 * 3_600_000
+
+_jobs = tables.jobs
+
+
+def _billed(row: RunRow, bill: Bill, books: Books, **changes: Any) -> RunRow:
+    figures = {"amount": bill.amount, "markup": bill.markup, "vendor_cost": bill.vendor_cost}
+    return replace(row, changed_at_ms=books.now_ms, **figures, **changes)
+
+
+def _drop_job(books: Books, row: RunRow) -> None:
+    if row.state != "HELD":
+        books.connection.execute(_jobs.delete().where(_jobs.c.run_id == row.id))
+
+
+class Admit(Move[RunRow]):
+    """Add a run, unless another has its ticket: then that one is the result.
+
+    `unpriced` is why it has no amount. `forced` is for usage that cannot be refused.
+    `reserved` is how much of its amount another run already holds.
+    """
+
+    new: RunRow
+    revision: int | None = None
+    cap: int | None = None
+    unpriced: FerruleError | None = None
+    forced: bool = False
+    reserved: int = 0
+    bill: Bill | None = None
+
+    def apply(self, books: Books) -> RunRow:
+        row, account = self.new, books.account(self.new)
+        if self.revision not in (None, account.revision):
+            raise FerruleError(ErrorCode.UNAVAILABLE, "the tenant has just changed: try again")
+        if earlier := books.holder_of(row.ticket):
+            return earlier
+        if self.unpriced and not self.forced and (account.budget, self.cap) != (None, None):
+            raise self.unpriced
+        if refusal := books.refusal(row, row.amount - self.reserved, self.cap):
+            if not self.forced:
+                raise refusal
+            row = replace(row, flags=row.flagged("over-budget"))
+        books.put(row, "charge" if row.state == "SETTLED" else "hold", self.bill)
+        return row
+
+
+class Grow(Move[RunRow]):
+    """Raise a hold to `bill`. It never falls."""
+
+    run_id: str
+    bill: Bill
+    forced: bool = False
+
+    def apply(self, books: Books) -> RunRow:
+        row, keys = books.runs[self.run_id], tables.keys
+        if row.state not in UNDER_WAY or (more := self.bill.amount - row.amount) <= 0:
+            return row
+        cap = books.connection.scalar(sa.select(keys.c.cap).where(keys.c.id == row.key))
+        if (refusal := books.refusal(row, more, cap)) and not self.forced:
+            raise refusal
+        row = _billed(row, self.bill, books, flags=row.flagged(*["over-budget"] * bool(refusal)))
+        books.put(row, "top-up")
+        return row
+
+
+class End(Move[RunRow]):
+    """Say how a run ended. A run settles once; a real figure still replaces an assumed one.
+
+    With no `bill`, the hold stands as the amount. `frees_ticket` lets its request be made again.
+    """
+
+    run_id: str
+    state: Literal["SETTLED", "UNRESOLVED", "FREED"]
+    bill: Bill | None = None
+    flags: tuple[str, ...] = ()
+    usage: str | None = None
+    http_status: int | None = None
+    error: FerruleError | None = None
+    frees_ticket: bool = False
+    payload: bytes | None = None
+
+    def apply(self, books: Books) -> RunRow:
+        before = books.runs[self.run_id]
+        is_late = "assumed" in before.flags and self.state != "UNRESOLVED"
+        if before.state in ENDED and not is_late:
+            return before
+        bill = self.bill or Bill(before.amount, before.markup, before.vendor_cost)
+        flags = before.flagged(*self.flags)
+        if bill.amount > before.amount and "unbounded" not in flags:
+            flags += " over-hold"
+        row = _billed(
+            before,
+            bill,
+            books,
+            state=self.state,
+            flags=flags.replace("assumed", "").strip(),
+            owner=None,
+            wanted=None,
+            usage=self.usage,
+            http_status=self.http_status,
+            error_code=self.error and self.error.code.value,
+            error=self.error and self.error.message[:2000].encode(errors="replace").decode(),
+            ticket=None if self.frees_ticket else before.ticket,
+        )
+        if self.state != "UNRESOLVED":
+            _drop_job(books, before)
+        kind = {"SETTLED": "charge", "UNRESOLVED": "unresolved", "FREED": "free"}[self.state]
+        if before.state == self.state == "UNRESOLVED":
+            books.store(row := replace(row, changed_at_ms=before.changed_at_ms))
+        else:
+            books.put(row, "correction" if is_late else kind, bill)
+        return row
+
+
+class Correct(Move[RunRow]):
+    """The operator's figure for a run that is unresolved or settled. None keeps its amount."""
+
+    run_id: str
+    amount: int | None
+    note: str | None = None
+
+    def apply(self, books: Books) -> RunRow:
+        if (before := books.runs.get(self.run_id)) is None:
+            raise FerruleError(ErrorCode.UNKNOWN_ID, f"there is no run {self.run_id!r}")
+        if before.state in UNDER_WAY:
+            message = f"{before.id} is still under way: stop it, or let it end"
+            raise FerruleError(ErrorCode.INVALID_INPUT, message)
+        amount = before.amount if self.amount is None else self.amount
+        # The figure divides as the one that it replaces did.
+        shares = (before.markup, before.vendor_cost) if before.amount else (0, amount)
+        whole = before.amount or amount or 1
+        markup, vendor_cost = ((2 * amount * part + whole) // (2 * whole) for part in shares)
+        flags = before.flagged("corrected").replace("assumed", "").strip()
+        bill = Bill(amount, markup, vendor_cost)
+        row = _billed(before, bill, books, state="SETTLED", flags=flags, owner=None)
+        _drop_job(books, before)
+        books.put(row, "correction", note=self.note)
+        return row
+
+
+class Assume(Move[None]):
+    """Settle at its hold a run that has been unresolved for a day."""
+
+    run_id: str
+
+    def apply(self, books: Books) -> None:
+        row = books.runs[self.run_id]
+        if row.state == "UNRESOLVED" and row.changed_at_ms <= books.now_ms - ASSUME_AFTER_MS:
+            _drop_job(books, row)
+            flags, now = row.flagged("assumed"), books.now_ms
+            ended = replace(row, state="SETTLED", flags=flags, owner=None, changed_at_ms=now)
+            books.put(ended, "charge")
+
+
+def _is_orphan(books: Books, row: RunRow) -> bool:
+    leases = tables.leases.c
+    live = sa.exists().where(leases.owner == row.owner, leases.expires_at_ms > books.now_ms)
+    return not books.connection.scalar(sa.select(live))
+
+
+class Orphan(Move[None]):
+    """A request was perhaps on its way when its process ended."""
+
+    run_id: str
+
+    def apply(self, books: Books) -> None:
+        row = books.runs[self.run_id]
+        if row.state == "HELD" and _is_orphan(books, row):
+            message = "the process that was making this call ended, so its outcome is unknown"
+            End(row.id, "UNRESOLVED", error=FerruleError(ErrorCode.RUN_LOST, message)).apply(books)
+
+
+class KeepJob(Move[bool]):
+    """Store a job's state. False if another process has taken the run."""
+
+    run_id: str
+    owner: str
+    job: bytes
+    signal: str | None
+
+    def apply(self, books: Books) -> bool:
+        row = books.runs[self.run_id]
+        # A process that was only slow may have been taken for dead.
+        if row.state in ENDED or (row.owner != self.owner and row.state != "UNRESOLVED"):
+            return False
+        _drop_job(books, row)
+        stored = {"run_id": row.id, "job": self.job, "signal": self.signal}
+        books.connection.execute(_jobs.insert(), stored)
+        running = replace(row, state="RUNNING", owner=self.owner, error_code=None, error=None)
+        if row.state == "UNRESOLVED":
+            books.put(running, "resume")
+        else:
+            books.store(running)
+        return True
+
+
+class Adopt(Move[tuple[RunRow, bytes] | None]):
+    """Take over a stored job that no live process has."""
+
+    run_id: str
+    owner: str
+
+    def apply(self, books: Books) -> tuple[RunRow, bytes] | None:
+        row = books.runs[self.run_id]
+        job = books.connection.scalar(sa.select(_jobs.c.job).where(_jobs.c.run_id == row.id))
+        if job is None or row.state in ENDED or not _is_orphan(books, row):
+            return None
+        books.store(row := replace(row, owner=self.owner))
+        return row, job
+
+
+class Want(Move[None]):
+    """Ask whoever carries a run to poll or stop it. None says that the poll is being made."""
+
+    run_id: str
+    wanted: Literal["poll", "stop"] | None
+
+    def apply(self, books: Books) -> None:
+        row = books.runs[self.run_id]
+        if row.state in UNDER_WAY and row.wanted != "stop":
+            books.store(replace(row, wanted=self.wanted))
+
+
+class KeepTerms(Move[None]):
+    id: str
+    content: bytes
+
+    def apply(self, books: Books) -> None:
+        if not books.connection.scalar(sa.select(sa.exists().where(tables.terms.c.id == self.id))):
+            books.connection.execute(
+                tables.terms.insert(), {"id": self.id, "content": self.content}
+            )

@@ -1,0 +1,106 @@
+"""A run as the ledger has it, and the figures that follow from that."""
+
+import functools
+import hashlib
+import os
+import time
+from typing import Any, Final, Literal, TypeAlias
+
+import msgspec
+
+from .._tariff import Bill
+
+#: `HELD`: a request may be on its way. `RUNNING`: a job is stored. `ACCRUING`: a resource's
+#: meter is running. `UNRESOLVED`: it may have cost money. `FREED`: it cannot have.
+State: TypeAlias = Literal["HELD", "RUNNING", "ACCRUING", "UNRESOLVED", "SETTLED", "FREED"]
+Period: TypeAlias = Literal["total", "month", "day"]
+
+UNDER_WAY: Final = ("HELD", "RUNNING", "ACCRUING")
+ENDED: Final = ("SETTLED", "FREED")
+
+_DAY_MS = 86_400_000
+_sorted_json = msgspec.json.Encoder(decimal_format="number", order="deterministic").encode
+
+
+class RunRow(msgspec.Struct, frozen=True, kw_only=True, gc=False):
+    """`amount` is its hold while it is open, and then its charge."""
+
+    id: str
+    tenant: str
+    #: The id of the key that it was made with, or "".
+    key: str
+    endpoint: str
+    terms: str
+    #: Of its admission, in UTC. This names the budget periods that it counts in.
+    day: str
+    state: State
+    #: Words, with spaces between: see docs/money.md.
+    flags: str = ""
+    admitted_at_ms: int
+    changed_at_ms: int
+    amount: int = 0
+    vendor_cost: int = 0
+    markup: int = 0
+    #: The lease of the process that is carrying it, and what others ask of that process.
+    owner: str | None = None
+    wanted: Literal["poll", "stop"] | None = None
+    usage: str | None = None
+    #: The vendor's, if there is a result.
+    http_status: int | None = None
+    error_code: str | None = None
+    error: str | None = None
+    #: Digests of what makes it happen once, such as an idempotency key, and of what was asked.
+    ticket: bytes | None = None
+    request: bytes | None = None
+
+    @property
+    def is_unpriced(self) -> bool:
+        """Whether it was admitted with no priced estimate."""
+        return "unbounded" in self.flags or "set-hold" in self.flags
+
+    def figures(self) -> tuple[int, int, int, int, int, int]:
+        """In the order of `tables.FIGURES`."""
+        if self.state == "SETTLED":
+            return 0, 0, self.amount, self.vendor_cost, self.markup, 1
+        if self.state == "FREED":
+            return 0, 0, 0, 0, 0, 0
+        return self.amount, self.amount if self.state == "UNRESOLVED" else 0, 0, 0, 0, 0
+
+    def flagged(self, *flags: str) -> str:
+        return " ".join(dict.fromkeys([*self.flags.split(), *flags])) if flags else self.flags
+
+
+def new_row(now_ms: int, tenant: str, key: str, endpoint: str, bill: Bill, **fields: Any) -> RunRow:
+    """Ids begin with the time, so that a large ledger is written only at its end."""
+    return RunRow(
+        id=f"run_{now_ms:011x}{os.urandom(8).hex()}",
+        tenant=tenant,
+        key=key,
+        endpoint=endpoint,
+        day=day_of(now_ms),
+        admitted_at_ms=now_ms,
+        changed_at_ms=now_ms,
+        amount=bill.amount,
+        markup=bill.markup,
+        vendor_cost=bill.vendor_cost,
+        **fields,
+    )
+
+
+def fingerprint(*parts: object) -> bytes:
+    """For `ticket` and `request`. The order of an object's keys does not count."""
+    return hashlib.sha256(_sorted_json(parts)).digest()[:20]
+
+
+def day_of(ms: int) -> str:
+    return _date(ms // _DAY_MS)
+
+
+@functools.lru_cache(maxsize=16)
+def _date(days: int) -> str:
+    return time.strftime("%Y-%m-%d", time.gmtime(days * 86_400))
+
+
+def spans(day: str) -> dict[Period, str]:
+    """What each kind of budget calls the period that holds this day."""
+    return {"total": "", "month": day[:7], "day": day}

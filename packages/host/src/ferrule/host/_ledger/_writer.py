@@ -1,0 +1,85 @@
+"""Commits in groups: whatever is waiting goes into one durable transaction, on one thread."""
+
+import asyncio
+import contextlib
+import queue
+import threading
+from collections.abc import Callable
+from typing import Any, TypeAlias, TypeVar
+
+from ferrule.core import FerruleError
+
+from .._store import Database, Payloads
+from ._books import Move, post
+from ._leases import LEASE_MS, Lease
+from ._moves import End
+
+_T = TypeVar("_T")
+_Waiting: TypeAlias = tuple[Move[Any], asyncio.Future[Any]]
+
+_MOST_AT_ONCE = 512
+
+
+class Writer:
+    """It renews this process's lease for as long as `is_busy()`."""
+
+    def __init__(self, database: Database, payloads: Payloads, is_busy: Callable[[], bool]) -> None:
+        self._database = database
+        self._payloads = payloads
+        self._is_busy = is_busy
+        self._lease = Lease()
+        self.owner = self._lease.owner
+        self._loop = asyncio.get_running_loop()
+        self._queue: queue.SimpleQueue[_Waiting | None] = queue.SimpleQueue()
+        self._thread = threading.Thread(target=self._serve, name="ferrule-ledger", daemon=True)
+        self._thread.start()
+
+    def post(self, move: Move[_T]) -> asyncio.Future[_T]:
+        """Its result comes once it is durable. Cancelling that does not take the move back."""
+        future: asyncio.Future[_T] = self._loop.create_future()
+        self._queue.put((move, future))
+        return future
+
+    async def close(self) -> None:
+        """Finish what is waiting, and give up the lease."""
+        self._queue.put(None)
+        await asyncio.to_thread(self._thread.join)
+
+    def _serve(self) -> None:
+        is_open = True
+        while is_open:
+            taken = []
+            with contextlib.suppress(queue.Empty):
+                taken.append(self._queue.get(timeout=LEASE_MS / 10_000))
+                while len(taken) < _MOST_AT_ONCE:
+                    taken.append(self._queue.get_nowait())
+            is_open, batch = None not in taken, list(filter(None, taken))
+            if batch or (self._is_busy() and self._lease.is_due(self._database.now_ms())):
+                results = self._commit([move for move, _ in batch])
+                self._loop.call_soon_threadsafe(_deliver, batch, results)
+        if self._lease.expires_at_ms:
+            with contextlib.suppress(FerruleError), self._database.writing() as connection:
+                self._lease.drop(connection)
+
+    def _commit(self, moves: list[Move[Any]]) -> list[Any]:
+        try:
+            # First, so that whoever sees a run settled can also read its result.
+            if payloads := {m.run_id: m.payload for m in moves if type(m) is End and m.payload}:
+                self._payloads.keep(payloads)
+            with self._database.writing() as connection:
+                if renews := self._lease.is_due(now := self._database.now_ms()):
+                    self._lease.renew(connection, now)
+                results = post(connection, now, moves)
+        except FerruleError as error:
+            return [FerruleError(error.code, error.message) for _ in moves]
+        except Exception as error:  # one faulty move must not take the others with it
+            return [self._commit([m])[0] for m in moves] if len(moves) > 1 else [error] * len(moves)
+        if renews:
+            self._lease.expires_at_ms = now + LEASE_MS
+        return results
+
+
+def _deliver(batch: list[_Waiting], results: list[Any]) -> None:
+    for (_, future), result in zip(batch, results, strict=True):
+        if not future.cancelled():
+            (future.set_exception if isinstance(result, Exception) else future.set_result)(result)

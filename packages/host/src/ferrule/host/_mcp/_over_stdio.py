@@ -1,0 +1,108 @@
+"""MCP on standard input and output, for a host in this process or one elsewhere."""
+
+import asyncio
+import contextlib
+import os
+import stat
+import sys
+from collections.abc import AsyncIterator, Sequence
+from typing import Any
+
+import msgspec
+from mcp.server.stdio import stdio_server
+
+from ferrule.core import ErrorCode, FerruleError, Json
+from ferrule.core.jsonvalue import MAX_BYTES
+
+from .._access import Access
+from .._api import Answer, Service, refused
+from .._wire import Refusal
+from ._tools import tool_server
+
+
+class _Pipes:
+    """What the SDK needs of its two files. Its own take a thread's turn for each line."""
+
+    def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        self._reader = reader
+        self._writer = writer
+
+    async def __aiter__(self) -> AsyncIterator[str]:
+        while True:
+            try:
+                if not (line := await self._reader.readline()):
+                    return
+            except ValueError:
+                line = b"too long"  # the SDK answers it as it does any line that is not JSON
+            yield line.decode(errors="replace")
+
+    async def write(self, text: str) -> None:
+        self._writer.write(text.encode())
+
+    async def flush(self) -> None:
+        with contextlib.suppress(ConnectionError):
+            await self._writer.drain()
+
+
+async def _open_pipes() -> Any:
+    """None where the streams are not both pipes, and the SDK's own files must serve."""
+    modes = (os.fstat(number).st_mode for number in (0, 1))
+    if os.name != "posix" or not all(stat.S_ISFIFO(m) or stat.S_ISSOCK(m) for m in modes):
+        return None
+    loop, reader = asyncio.get_running_loop(), asyncio.StreamReader(MAX_BYTES)
+    await loop.connect_read_pipe(lambda: asyncio.StreamReaderProtocol(reader), sys.stdin)
+    transport, protocol = await loop.connect_write_pipe(
+        lambda: asyncio.StreamReaderProtocol(asyncio.StreamReader()), os.fdopen(os.dup(1), "wb")
+    )
+    return _Pipes(reader, asyncio.StreamWriter(transport, protocol, None, loop))
+
+
+@contextlib.asynccontextmanager
+async def _remote(url: str, key: str) -> AsyncIterator[Service]:
+    from .._client import Client
+
+    async with Client(url, key) as client:
+        yield client.answer
+
+
+@contextlib.asynccontextmanager
+async def _local(access: Access, key: str) -> AsyncIterator[Service]:
+    from .._desk import Desk
+    from .._runs import Host, upkeep
+    from .._tenants import KEYLESS
+
+    # Once this process has gone, nothing would keep a job that accrues within its budget.
+    async with Host(access, stops_at_exit=lambda doc: doc.usage.update_estimate_every_ms) as host:
+        caller = host.tenants.bearer(key) if key else KEYLESS
+        desk = Desk(host, caller)
+
+        async def answer(name: str, arguments: dict[str, Json]) -> Answer:
+            try:
+                desk.throttle()
+            except FerruleError as error:
+                return refused(error)
+            if (found := await desk.answer(name, arguments)).status == 402 and not key:
+                remedy = "set FERRULE_KEY to a key from `ferrule keys create TENANT --budget 5`"
+                message = f"a paid call needs a budget: {remedy}"
+                return refused(FerruleError(ErrorCode.BUDGET_EXCEEDED, message))
+            return found
+
+        async with upkeep(host, caller.tenant):
+            yield answer
+
+
+async def mcp_over_stdio(where: Access | str, key: str = "", tools: Sequence[str] = ()) -> None:
+    """Serve until standard input ends. `where` is a host's URL, or an `Access` to be one here.
+
+    `tools` are endpoints that get tools of their own. Here, free calls need no `key`.
+    """
+    async with _remote(where, key) if isinstance(where, str) else _local(where, key) as service:
+        # So that a wrong URL, key or id is told at the start.
+        checks = [("inspect", {"endpoint": name}) for name in tools] or [("balance", {})]
+        for check in checks:
+            if (answer := await service(*check)).status != 200:
+                failure = msgspec.json.decode(answer.body, type=Refusal).error
+                raise FerruleError(ErrorCode(failure.code), failure.message)
+        server, pipes = tool_server(lambda context: service, tools), await _open_pipes()
+        async with stdio_server(pipes, pipes) as (reading, writing):
+            await server.run(reading, writing, server.create_initialization_options())

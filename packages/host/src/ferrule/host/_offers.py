@@ -1,0 +1,111 @@
+"""An endpoint as a host offers it: loaded once, and priced."""
+
+import functools
+from typing import NamedTuple, Self
+
+import msgspec
+
+from ferrule.core import ErrorCode, FerruleError, Money, RunInput, SealedUnit, Usage, jsonvalue
+from ferrule.engine import Engine
+
+from ._catalog import Catalog
+from ._tariff import Bill, Tariff
+from ._wire import Description, Quote
+
+
+class _Terms(msgspec.Struct, frozen=True):
+    unit: msgspec.Raw
+    tariff: Tariff
+
+
+class Opening(NamedTuple):
+    """A call's first hold. `unpriced` is why there can be none."""
+
+    bill: Bill
+    flags: str = ""
+    unpriced: FerruleError | None = None
+
+
+class Offer:
+    """`rent` is the tariff and the usage of one period of what the endpoint buys."""
+
+    def __init__(
+        self, engine: Engine, unit: bytes, tariff: Tariff, rent: tuple[Tariff, Usage] | None = None
+    ) -> None:
+        self.endpoint = engine.load(unit)
+        self.doc = self.endpoint.doc
+        self.tariff = tariff
+        self._rent = rent
+        #: All that is needed to go on with a run after the catalog or the prices have changed.
+        self.terms = msgspec.json.encode(_Terms(msgspec.Raw(unit), tariff))
+        self.terms_id = jsonvalue.digest(self.terms)[-24:]
+
+    @classmethod
+    def of(cls, engine: Engine, catalog: Catalog, endpoint_id: str) -> Self:
+        unit: SealedUnit = catalog.seal(endpoint_id)
+        doc, rent = unit.doc, None
+        for bought in doc.resources.provisions if doc.resources else ():
+            card = catalog.seal_resource(bought.id).doc
+            tariff = Tariff.of(catalog.policy, doc.provider, card.id, card.prices)
+            rent = tariff, Usage(card.usage.fixed_draw({}))
+        tariff = Tariff.of(catalog.policy, doc.provider, doc.id, doc.usage.prices)
+        return cls(engine, unit.to_json(), tariff, rent)
+
+    @classmethod
+    def from_terms(cls, engine: Engine, terms: bytes) -> Self:
+        found = msgspec.json.decode(terms, type=_Terms)
+        return cls(engine, bytes(found.unit), found.tariff)
+
+    def rent(self) -> Bill:
+        return self._rent[0].bill(self._rent[1]) if self._rent else Bill()
+
+    def opening(self, input: RunInput | None) -> Opening:
+        """Raises `INVALID_INPUT`."""
+        try:
+            bill, flags = self._estimate(input)[1:]
+            if self._rent:
+                rent = self.rent()
+                bill = Bill(bill[0] + rent[0], bill[1] + rent[1], bill[2] + rent[2])
+        except FerruleError as error:
+            if error.code != ErrorCode.UNPRICED:
+                raise
+            return Opening(Bill(), "unbounded", error)
+        return Opening(bill, flags)
+
+    def quote(self, input: RunInput | None) -> Quote:
+        """Raises `UNPRICED`."""
+        usage, bill, _ = self._estimate(input)
+        rent = Money(value=self.rent().amount) if self._rent else None
+        return Quote(usage=usage, charge=Money(value=bill.amount), rent=rent)
+
+    def _estimate(self, input: RunInput | None) -> tuple[Usage, Bill, str]:
+        usage = Usage()
+        try:
+            usage = self.endpoint.estimate(input)
+            return usage, self.tariff.bill(usage), ""
+        except FerruleError as error:
+            if error.code != ErrorCode.UNPRICED:
+                raise
+            if (bill := self.tariff.fallback()) is not None:
+                return usage, bill, "set-hold"
+            remedy = f"`prices` or `holds` under `host.providers.{self.doc.provider}` in config.yml"
+            message = f"{error.message.rstrip('.')}. The operator can also set {remedy}."
+            raise FerruleError(error.code, message) from None
+
+    @functools.cached_property
+    def description(self) -> Description:
+        doc, meta = self.doc, self.doc.meta
+        parts = {"body": doc.input.body, "queryParams": doc.input.query_params}
+        parts["pathParams"] = doc.input.path_params
+        return Description(
+            id=doc.id,
+            display_name=meta.display_name,
+            summary=meta.summary,
+            description=meta.description,
+            notes=meta.notes,
+            docs_url=meta.docs_url,
+            input={name: schema for name, schema in parts.items() if schema is not None},
+            output=doc.output.schema,
+            prices=self.tariff.card(),
+            is_long_run=bool(doc.lifecycle and doc.lifecycle.poll),
+        )

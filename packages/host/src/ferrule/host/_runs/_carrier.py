@@ -1,0 +1,184 @@
+"""Carries one admitted run to its end in the ledger, whatever becomes of its caller."""
+
+import asyncio
+import contextlib
+import logging
+from collections.abc import Awaitable, Callable
+from typing import Literal, TypeVar
+
+from msgspec.structs import replace
+
+from ferrule.core import ErrorCode, FerruleError, Usage
+from ferrule.engine import (
+    EngineError,
+    LeaveRunning,
+    LoadedEndpoint,
+    ResourceWork,
+    RunCompleted,
+    RunRunning,
+    Sent,
+)
+
+from .._ledger import Grow, KeepJob, Move, RunRow, Want, Writer
+from .._offers import Offer
+from .._store import Clock
+from .._wire import Run
+from ._endings import describe, ending, presented
+from ._order import Order
+
+_T = TypeVar("_T")
+_LOG = logging.getLogger("ferrule.host")
+
+# A job's hold covers the coming pause and this much more, so that it can stop inside its budget.
+_LOOK_AHEAD_MS = 10_000
+
+
+class Carrier:
+    """`run` is how it stands. `answerable` is set once it is a stored job, or is `over` here."""
+
+    def __init__(
+        self,
+        writer: Writer,
+        now_ms: Clock,
+        offer: Offer,
+        endpoint: LoadedEndpoint,
+        order: Order,
+        row: RunRow,
+    ) -> None:
+        self._writer = writer
+        self._now_ms = now_ms
+        self.offer = offer
+        self._endpoint = endpoint
+        self._order = order
+        self.row = row
+        self._ended: Run | None = None
+        self.answerable, self.over = asyncio.Event(), asyncio.Event()
+        self._wanted: Literal["poll", "stop", "leave"] | None = row.wanted
+        self._woken = asyncio.Event()
+        self._kept: RunRunning | None = None
+
+    @property
+    def run(self) -> Run:
+        return self._ended or describe(self.row)
+
+    def tell(self) -> None:
+        if self._order.on_progress:
+            self._order.on_progress(self.run)
+
+    def want(self, wanted: Literal["poll", "stop", "leave"]) -> None:
+        """It takes effect between polls. Nothing takes back a stop."""
+        if self._wanted != "stop" and (wanted != "poll" or self._wanted is None):
+            self._wanted = wanted
+            self._woken.set()
+
+    def start(self) -> Awaitable[RunCompleted]:
+        run_id = self._order.retry_of or self.row.id
+        return self._endpoint.run(self._order.input, run_id=run_id, pause=self._pause)
+
+    def resume(self, job: RunRunning) -> Awaitable[RunCompleted]:
+        return self._endpoint.wait(job, pause=self._pause)
+
+    async def ask_again(self, job: RunRunning) -> RunCompleted:
+        """For a job whose stop told nothing: the vendor may know by now."""
+        stopped = await self._endpoint.stop(job)
+        with contextlib.suppress(EngineError):
+            last = stopped if isinstance(stopped, RunCompleted) else await self._endpoint.poll(job)
+            if isinstance(last, RunCompleted):
+                return last
+        code, message = ErrorCode(self.row.error_code or "RUN_LOST"), self.row.error or ""
+        raise EngineError(code, message, sent=Sent.ANSWERED)
+
+    async def carry(
+        self,
+        work: Awaitable[RunCompleted],
+        follow_up: Callable[[RunRow, ResourceWork], Awaitable[None]],
+    ) -> None:
+        """`follow_up` gets what the vendor did to resources, even if the run then failed."""
+        result, error = None, None
+        try:
+            result = await work
+        except LeaveRunning:
+            return
+        except EngineError as failure:
+            error = failure
+            result = error.outcome if isinstance(error.outcome, RunCompleted) else None
+        except Exception:
+            _LOG.exception("%s failed in the host", self.row.id)
+            error = EngineError(ErrorCode.INTERNAL, "the host failed", sent=Sent.UNKNOWN)
+        if done := result.resources if result else error.resources if error else None:
+            await follow_up(self.row, done)
+        result = presented(result) if result else None
+        end = ending(self.row, self.offer.tariff, result, error)
+        if self._order.delivery and result and _is_free_and_passing(result):
+            end.frees_ticket = True  # so that the vendor's retry counts
+        self.row = await self._insist(end)
+        self._ended = describe(self.row, result)
+
+    async def _insist(self, move: Move[_T]) -> _T:
+        """What has happened must reach the ledger, however long that is out of reach."""
+        delay = 0.05
+        while True:
+            try:
+                return await self._writer.post(move)
+            except FerruleError as error:
+                if error.code != ErrorCode.STORE_FAILED:
+                    raise
+                _LOG.warning("%s is waiting for the ledger: %s", self.row.id, error)
+                await asyncio.sleep(delay := min(2 * delay, 5))
+
+    async def _pause(self, job: RunRunning, seconds: float) -> bool:
+        if job != self._kept:
+            signal = job.signal_key and signal_name(self.offer.doc.provider, job.signal_key)
+            if not await self._insist(
+                KeepJob(self.row.id, self._writer.owner, job.to_json(), signal)
+            ):
+                raise LeaveRunning
+            self._kept = job
+            self.row = replace(self.row, state="RUNNING", error_code=None, error=None)
+        if self._wanted != "stop":
+            await self._cover(job, seconds)
+        self.answerable.set()
+        self.tell()
+        if self._wanted is None:
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(seconds):
+                    await self._woken.wait()
+        if self._wanted == "stop":
+            raise EngineError(
+                ErrorCode.RUN_STOPPED, "the run was stopped, and its cost is not known"
+            )
+        if self._wanted == "leave":
+            raise LeaveRunning
+        if is_woken := self._wanted == "poll":
+            self._wanted = None
+            self._woken.clear()
+            await self._insist(Want(self.row.id, None))
+        return is_woken
+
+    async def _cover(self, job: RunRunning, seconds: float) -> None:
+        """Grow the hold with what accrues. A refusal stops the job."""
+        cadence = self.offer.doc.usage.update_estimate_every_ms
+        if cadence is None:
+            return
+        ahead = round(seconds * 1000) + min(cadence, _LOOK_AHEAD_MS)
+        accrued = self._endpoint.accrued(
+            job.input, max(self._now_ms() - job.started_at_ms, 0) + ahead
+        )
+        try:
+            bill = self.offer.tariff.bill(accrued)
+            if bill.amount > self.row.amount:
+                self.row = await self._insist(
+                    Grow(self.row.id, bill, "bill-only" in self.row.flags)
+                )
+        except FerruleError as refusal:
+            if refusal.code != ErrorCode.UNPRICED or not self.row.is_unpriced:
+                raise EngineError(refusal.code, f"the run was stopped: {refusal.message}") from None
+
+
+def signal_name(provider: str, signal_key: str) -> str:
+    return f"{provider} {signal_key}"
+
+
+def _is_free_and_passing(result: RunCompleted) -> bool:
+    status = result.http_status
+    return result.usage == Usage() and (status >= 500 or status in (408, 429))

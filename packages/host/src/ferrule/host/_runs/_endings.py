@@ -1,0 +1,93 @@
+"""From the way that a call ended to what the ledger is told, and from the ledger to a `Run`."""
+
+from decimal import Decimal
+
+import msgspec
+from msgspec.structs import replace
+
+from ferrule.core import ErrorCode, FerruleError, Money, Usage, jsonvalue
+from ferrule.engine import EngineError, RunCompleted, Sent
+
+from .._ledger import UNDER_WAY, End, RunRow
+from .._tariff import Bill, Tariff
+from .._wire import Failure, Kind, Run
+
+_FREE = Money(value=0)
+_read_usage = msgspec.json.Decoder(Usage, float_hook=Decimal).decode
+
+
+class _Kept(RunCompleted, frozen=True, kw_only=True, tag="COMPLETED"):
+    output: msgspec.Raw
+
+
+_read_kept = msgspec.json.Decoder(_Kept, float_hook=Decimal).decode
+
+
+def presented(result: RunCompleted) -> RunCompleted:
+    """Its output is encoded once, here. A snapshot may hold what is the vendor account's own."""
+    work = result.resources
+    if work and work.provisions:
+        bought = [replace(one, data=None, observed_usage={}) for one in work.provisions]
+        work = replace(work, provisions=bought)
+    return replace(result, output=msgspec.Raw(jsonvalue.encode(result.output)), resources=work)
+
+
+def read_payload(payload: bytes) -> RunCompleted:
+    return _read_kept(payload)
+
+
+def read_usage(row: RunRow) -> Usage | None:
+    return None if row.usage is None else _read_usage(row.usage)
+
+
+def ending(
+    row: RunRow, tariff: Tariff, result: RunCompleted | None, error: EngineError | None
+) -> End:
+    """A run may have both: it was stopped early, and the vendor then said what it had used."""
+    usage = result.usage if result else error.usage if error else None
+    if usage is None:
+        assert error is not None
+        is_free = row.state == "HELD" and (error.sent == Sent.NO or error.retriable)
+        if is_free:
+            return End(row.id, "FREED", Bill(), error=error, frees_ticket=True)
+        return End(row.id, "UNRESOLVED", error=error)
+    used, payload = jsonvalue.encode(usage).decode(), jsonvalue.encode(result) if result else None
+    end = End(row.id, "SETTLED", usage=used, error=error, payload=payload)
+    end.http_status = result.http_status if result else None
+    if result and error and error.code == ErrorCode.RUN_STOPPED:
+        end.error = None
+    try:
+        end.bill = tariff.bill(usage)
+    except FerruleError:
+        # With no price to expect, the hold is the charge. Otherwise this unit is a surprise.
+        end.flags = ("unpriced",)
+        end.state = "SETTLED" if row.is_unpriced else "UNRESOLVED"
+    return end
+
+
+def describe(row: RunRow, result: RunCompleted | None = None) -> Run:
+    """`result` is as `presented` or `read_payload` gives it."""
+    is_settled = row.state in ("SETTLED", "FREED")
+    amount = Money(value=row.amount)
+    kind: Kind = "FAILED"
+    if row.state in UNDER_WAY:
+        kind = "RUNNING"
+    elif result or row.http_status is not None:
+        kind = "COMPLETED"
+    elif row.state == "UNRESOLVED":
+        kind = "UNRESOLVED"
+    return Run(
+        kind=kind,
+        run_id=row.id,
+        endpoint=row.endpoint,
+        charge=amount if is_settled else _FREE,
+        held=None if is_settled else amount,
+        flags=row.flags.split(),
+        error=Failure(row.error_code, row.error or "") if row.error_code else None,
+        http_status=result.http_status if result else row.http_status,
+        is_provider_error=result.is_provider_error if result else None,
+        output=result.output if result else msgspec.UNSET,
+        usage=result.usage if result else read_usage(row),
+        headers=result.headers if result else {},
+        resources=result.resources if result else None,
+    )

@@ -1,0 +1,308 @@
+"""The one way to a vendor: admit, run, settle."""
+
+import asyncio
+import collections
+import contextlib
+import functools
+from collections.abc import Awaitable, Callable
+from typing import Self
+
+from msgspec.structs import replace
+
+from ferrule.core import EndpointDoc, ErrorCode, FerruleError
+from ferrule.core.suggest import unknown_id
+from ferrule.engine import RunCompleted, RunRunning
+
+from .._access import Access
+from .._ledger import (
+    UNDER_WAY,
+    Admit,
+    Adopt,
+    KeepTerms,
+    Ledger,
+    RunRow,
+    Want,
+    Writer,
+    fingerprint,
+    new_row,
+)
+from .._offers import Offer
+from .._owned import Owned
+from .._store import Payloads
+from .._tenants import Caller, Tenants
+from .._vendors import Vendors
+from .._wire import Failure, Run, RunError
+from . import _spans
+from ._carrier import Carrier, signal_name
+from ._endings import describe, read_payload
+from ._follow_up import follow_up
+from ._order import Order
+
+_WISH_SECONDS = 0.25
+
+
+class Host:
+    """Use it in `async with`. Leaving that waits for the calls that are under way.
+
+    Jobs for which `stops_at_exit` holds are then stopped. The rest are left for another process.
+    A `Run` from here has its output still encoded, as `msgspec.Raw`.
+    """
+
+    def __init__(
+        self,
+        access: Access | None = None,
+        *,
+        stops_at_exit: Callable[[EndpointDoc], object] = lambda doc: True,
+    ) -> None:
+        self.access = access = access or Access()
+        self._stops_at_exit = stops_at_exit
+        self._policy, database = access.catalog.policy, access.database
+        self.tenants, self.ledger = Tenants(database), Ledger(database)
+        keep_ms = round(self._policy.keep_payloads_hours * 3_600_000)
+        self.payloads = Payloads(database, keep_ms, self._policy.max_payload_bytes)
+        self.vendors = Vendors(access)
+        #: Each hears of every run that this process ends or leaves.
+        self.listeners: list[Callable[[Run], object]] = []
+        self._carriers: dict[str, Carrier] = {}
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._by_tenant: collections.Counter[str] = collections.Counter()
+        self._kept_terms: set[str] = set()
+        self._is_draining = False
+
+    async def __aenter__(self) -> Self:
+        self.writer = Writer(self.access.database, self.payloads, lambda: bool(self._carriers))
+        self._listening = asyncio.create_task(self._hear_wishes())
+        return self
+
+    async def __aexit__(self, *exc_info: object) -> None:
+        try:
+            await self.drain()
+        finally:  # a cancellation here gives up on them, and they become orphans
+            while unfinished := [t for t in (self._listening, *self._tasks) if t.cancel()]:
+                await asyncio.wait(unfinished, timeout=0.01)
+            await self.writer.close()
+            await self.vendors.transport.close()
+
+    async def drain(self) -> None:
+        """Admit nothing more, and wait until every run has ended or been left."""
+        self._is_draining = True
+        for carrier in self._carriers.values():
+            carrier.want("stop" if self._stops_at_exit(carrier.offer.doc) else "leave")
+        await self.until_idle()
+
+    async def until_idle(self) -> None:
+        while self._tasks:
+            await asyncio.wait(self._tasks)
+
+    async def operator(self, tenant: str | None = None) -> Caller:
+        """The operator, calling for a tenant: by default, the `scope` of the host's `Access`."""
+        return await asyncio.to_thread(self.tenants.operator, tenant or self.access.scope)
+
+    def owned(self, caller: Caller) -> Owned:
+        return Owned(self.vendors, caller)
+
+    def offer(self, caller: Caller, endpoint_id: str) -> Offer:
+        """Raises `UNKNOWN_ID` or `FORBIDDEN`."""
+        catalog = self.access.catalog
+        if not catalog.has(endpoint_id):
+            open_ones = (doc.id for doc in catalog.endpoints() if not caller.refusal(doc))
+            raise unknown_id("endpoint", endpoint_id, open_ones)
+        offer = self.vendors.offer(endpoint_id)
+        if refusal := caller.refusal(offer.doc):
+            raise FerruleError(ErrorCode.FORBIDDEN, refusal)
+        return offer
+
+    async def run(self, caller: Caller, order: Order, wait: float | None = None) -> Run:
+        """Hold the estimate, make the call and settle it. Cancelling this leaves the run going.
+
+        It returns at the run's end, or after `wait` seconds; with no `wait`, as soon as the run is
+        a job. A refusal is raised, and nothing was sent. Any later failure is in the `Run`.
+        """
+        return await self.follow(await self.admit(caller, order), wait)
+
+    async def admit(self, caller: Caller, order: Order) -> Carrier | RunRow:
+        """The first half of `run`. A row is an earlier run that the order repeats."""
+        offer = self.offer(caller, order.endpoint)
+        endpoint = self.vendors.endpoint(offer, caller, order.transport)
+        bill, flags, unpriced = offer.opening(order.input)
+        ticket = request = None
+        if order.delivery is not None:
+            ticket = fingerprint("delivery", order.delivery)
+        elif order.idempotency_key is not None:
+            ticket = fingerprint("key", caller.tenant, order.idempotency_key)
+            request = fingerprint(order.endpoint, order.input)
+        if order.retry_of is not None:
+            await self._row(caller, order.retry_of)
+        if offer.terms_id not in self._kept_terms:
+            await self.writer.post(KeepTerms(offer.terms_id, offer.terms))
+            self._kept_terms.add(offer.terms_id)
+        self._require_room(caller, order)
+        row = new_row(
+            *(self.access.database.now_ms(), caller.tenant, caller.key, order.endpoint, bill),
+            terms=offer.terms_id,
+            state="HELD",
+            flags=f"{flags} bill-only".strip() if order.policy == "bill-only" else flags,
+            owner=self.writer.owner,
+            ticket=ticket,
+            request=request,
+        )
+        hold = Admit(row, caller.revision, caller.cap, unpriced, order.policy != "admit")
+        carrier = Carrier(self.writer, self.access.database.now_ms, offer, endpoint, order, row)
+        admitted: asyncio.Future[RunRow] = asyncio.get_running_loop().create_future()
+        self._spawn(carrier, self._begin(carrier, caller, hold, admitted))
+        if (found := await admitted).id == row.id:
+            return carrier
+        if found.request != request:
+            message = f"this idempotency key was used for another request, in {found.id}"
+            raise FerruleError(ErrorCode.IDEMPOTENCY_CONFLICT, message)
+        return found
+
+    def _require_room(self, caller: Caller, order: Order) -> None:
+        if self._is_draining:
+            raise FerruleError(ErrorCode.UNAVAILABLE, "this host is shutting down: try again")
+        most = self._policy.max_runs_per_tenant
+        if order.policy == "admit" and self._by_tenant[caller.tenant] >= most:
+            message = f"{caller.tenant} has {most} runs under way, which is the most at once"
+            raise FerruleError(ErrorCode.RATE_LIMITED, message)
+
+    def _spawn(self, carrier: Carrier, life: Awaitable[None]) -> None:
+        async def live() -> None:
+            try:
+                await life
+            finally:
+                del self._carriers[run_id]
+                self._by_tenant[tenant] -= 1
+                self._tasks.discard(task)
+                carrier.answerable.set()
+                carrier.over.set()
+
+        run_id, tenant = carrier.row.id, carrier.row.tenant
+        self._carriers[run_id] = carrier
+        self._by_tenant[tenant] += 1
+        if self._is_draining:
+            carrier.want("leave")
+        self._tasks.add(task := asyncio.create_task(live()))
+
+    async def _begin(
+        self, carrier: Carrier, caller: Caller, hold: Admit, admitted: asyncio.Future[RunRow]
+    ) -> None:
+        try:
+            row = await self.writer.post(hold)
+        except Exception as refusal:
+            if not admitted.cancelled():
+                admitted.set_exception(refusal)
+            return
+        if not admitted.cancelled():
+            admitted.set_result(row)
+        if row.id == carrier.row.id:
+            carrier.row = row
+            await self._carry(carrier, caller, carrier.start())
+
+    async def _carry(self, carrier: Carrier, caller: Caller, work: Awaitable[RunCompleted]) -> None:
+        span = _spans.tracer.start_span("ferrule.run")
+        await carrier.carry(work, functools.partial(follow_up, self.vendors, self.writer, caller))
+        if span.is_recording():
+            _spans.finish(span, caller.tenant, carrier.run)
+        for listener in self.listeners:
+            listener(carrier.run)
+        carrier.tell()
+
+    async def follow(self, admitted: Carrier | RunRow, wait: float | None = None) -> Run:
+        """The second half of `run`. A result that is no longer kept is `PAYLOAD_EXPIRED`."""
+        run_id = admitted.row.id if isinstance(admitted, Carrier) else admitted.id
+        carrier = admitted if isinstance(admitted, Carrier) else self._carriers.get(run_id)
+        if carrier is None:
+            assert isinstance(admitted, RunRow)
+            return await self._watch(admitted, wait)
+        if wait is None:
+            await carrier.answerable.wait()
+        elif wait:
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(wait):
+                    await carrier.over.wait()
+        return carrier.run
+
+    async def _watch(self, row: RunRow, wait: float | None) -> Run:
+        """For a run that is not this process's."""
+        clock, delay = asyncio.get_running_loop().time, 0.005
+        deadline = clock() + (60 if wait is None else wait)
+        waits_for = ("HELD",) if wait is None else UNDER_WAY
+        while row.state in waits_for and clock() < deadline and not self._is_draining:
+            await asyncio.sleep(min(delay := min(2 * delay, 0.25), deadline - clock()))
+            fresh = await asyncio.to_thread(self.ledger.run, row.id)
+            row = fresh or row
+        if row.http_status is None:
+            return describe(row)
+        if payload := await asyncio.to_thread(self.payloads.find, row.id):
+            return describe(row, read_payload(payload))
+        message = f"{row.id} is over, and its result is no longer kept. It was not run again."
+        raise RunError(replace(describe(row), error=Failure(ErrorCode.PAYLOAD_EXPIRED, message)))
+
+    async def _row(self, caller: Caller, run_id: str) -> RunRow:
+        row = await asyncio.to_thread(self.ledger.run, run_id)
+        if row is None or row.tenant != caller.tenant or not caller.reaches(row.endpoint):
+            raise FerruleError(ErrorCode.UNKNOWN_ID, f"there is no run {run_id!r}")
+        return row
+
+    async def read(self, caller: Caller, run_id: str, wait: float = 0) -> Run:
+        """Another tenant's run is `UNKNOWN_ID`, as is one that does not exist."""
+        return await self.follow(await self._row(caller, run_id), wait)
+
+    async def stop(self, caller: Caller, run_id: str, wait: float = 30) -> Run:
+        """Stop a job in whichever process has it. A single request is left to finish."""
+        row = await self._row(caller, run_id)
+        await self.writer.post(Want(run_id, "stop"))
+        if carrier := self._carriers.get(run_id):
+            carrier.want("stop")
+        return await self.follow(carrier or await self.adopt(row) or row, wait)
+
+    async def resume(
+        self, caller: Caller, run_id: str, on_progress: Callable[[Run], object] | None = None
+    ) -> Carrier | RunRow:
+        """Take up a job that no process has, even an unresolved one, for `follow`."""
+        row = await self._row(caller, run_id)
+        return await self.adopt(row, Order(row.endpoint, on_progress=on_progress)) or row
+
+    async def adopt(self, row: RunRow, order: Order | None = None) -> Carrier | None:
+        """Go on with a stored job, under the unit and the prices that it was admitted with.
+
+        With no `order`, an unresolved one is only asked once more what it cost.
+        """
+        if row.id in self._carriers or not await asyncio.to_thread(
+            self.ledger.is_unattended, row.id
+        ):
+            return None
+        caller = replace(await self.operator(row.tenant), key=row.key)
+        terms = await asyncio.to_thread(self.ledger.terms, row.terms)
+        offer = Offer.from_terms(self.vendors.engine, terms)
+        await self.vendors.require_credentials(caller, offer.doc)
+        if self._is_draining or not (
+            taken := await self.writer.post(Adopt(row.id, self.writer.owner))
+        ):
+            return None
+        row, job = taken[0], RunRunning.from_json(taken[1])
+        parts = (offer, self.vendors.endpoint(offer, caller), order or Order(row.endpoint), row)
+        carrier = Carrier(self.writer, self.access.database.now_ms, *parts)
+        goes_on = row.state == "RUNNING" or order is not None
+        work = carrier.resume(job) if goes_on else carrier.ask_again(job)
+        self._spawn(carrier, self._carry(carrier, caller, work))
+        return carrier
+
+    async def signal(self, provider: str, signal_key: str) -> bool:
+        """Have the jobs that gave this key polled now, in any process. False if there is none."""
+        run_ids = await asyncio.to_thread(self.ledger.signalled, signal_name(provider, signal_key))
+        for run_id in run_ids:
+            await self.writer.post(Want(run_id, "poll"))
+            if carrier := self._carriers.get(run_id):
+                carrier.want("poll")
+        return bool(run_ids)
+
+    async def _hear_wishes(self) -> None:
+        while True:
+            await asyncio.sleep(_WISH_SECONDS)
+            if any(carrier.row.state == "RUNNING" for carrier in self._carriers.values()):
+                with contextlib.suppress(FerruleError):
+                    wishes = await asyncio.to_thread(self.ledger.wishes, self.writer.owner)
+                    for run_id, wanted in wishes:
+                        if carrier := self._carriers.get(run_id):
+                            carrier.want(wanted)

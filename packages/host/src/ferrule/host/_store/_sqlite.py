@@ -1,0 +1,72 @@
+"""One SQLite file, and its transactions."""
+
+import contextlib
+import sqlite3
+import time
+import weakref
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import sqlalchemy as sa
+from sqlalchemy.exc import SQLAlchemyError
+
+from ferrule.core import ErrorCode
+from ferrule.engine import EngineError
+
+_BUSY_SECONDS = 10
+
+
+class SqliteFile:
+    """Any failure is `STORE_FAILED`. A commit that is not `durable` may be lost with the power."""
+
+    def __init__(self, file: Path, *, durable: bool = True) -> None:
+        self.file = file
+        self._engine = sa.create_engine(
+            sa.URL.create("sqlite", database=str(file)),
+            max_overflow=-1,
+            connect_args={"timeout": _BUSY_SECONDS, "isolation_level": None},
+        )
+        level = "FULL" if durable else "NORMAL"
+        sa.event.listen(self._engine, "connect", lambda new, record: _configure(new, level))
+        weakref.finalize(self, self._engine.dispose)
+        with self._reporting():
+            file.parent.mkdir(parents=True, exist_ok=True)
+            # Closing a file drops the locks that this process has on it, so never open one twice.
+            with contextlib.suppress(FileExistsError):
+                file.touch(mode=0o600, exist_ok=False)
+
+    @contextlib.contextmanager
+    def reading(self) -> Iterator[sa.Connection]:
+        with self._reporting(), self._engine.connect() as connection:
+            yield connection
+
+    @contextlib.contextmanager
+    def writing(self) -> Iterator[sa.Connection]:
+        """One transaction. It takes the write lock first, so what it reads stays true."""
+        with self._reporting(), self._engine.begin() as connection:
+            connection.exec_driver_sql("BEGIN IMMEDIATE")
+            yield connection
+
+    @contextlib.contextmanager
+    def _reporting(self) -> Iterator[None]:
+        try:
+            yield
+        except (SQLAlchemyError, OSError, UnicodeError) as error:
+            cause = getattr(error, "orig", error)
+            raise EngineError(ErrorCode.STORE_FAILED, f"{self.file}: {cause}") from None
+
+
+def _configure(connection: Any, level: str) -> None:
+    # SQLite does not wait for its turn to change the journal, as it does for other locks.
+    deadline = time.monotonic() + _BUSY_SECONDS
+    while True:
+        try:
+            connection.execute("PRAGMA journal_mode = WAL")
+            break
+        except sqlite3.OperationalError as error:
+            if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
+                raise
+            time.sleep(0.005)
+    connection.execute(f"PRAGMA synchronous = {level}")
+    connection.execute(f"PRAGMA fullfsync = {level == 'FULL'}")  # macOS's fsync stops at the cache

@@ -1,0 +1,180 @@
+"""The tables as they now are. A change here needs a migration, and a test holds the two equal."""
+
+from sqlalchemy import (
+    BigInteger,
+    Column,
+    ForeignKey,
+    Index,
+    Integer,
+    LargeBinary,
+    MetaData,
+    Table,
+    Text,
+    text,
+)
+
+#: The newest migration.
+REVISION = "0002"
+
+metadata = MetaData()
+
+
+def partial_index(name: str, where: str, *columns: str, unique: bool = False) -> Index:
+    rows = text(where)
+    return Index(name, *columns, unique=unique, sqlite_where=rows, postgresql_where=rows)
+
+
+def _texts(*names: str, key: bool = False) -> list[Column[str]]:
+    return [Column(name, Text, nullable=False, primary_key=key) for name in names]
+
+
+def _integers(*names: str) -> list[Column[int]]:
+    return [Column(name, BigInteger, nullable=False) for name in names]
+
+
+# A row is never deleted: a released instance stays, as a record of what was owned and when.
+resources = Table(
+    "resources",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("scope", Text, nullable=False),
+    Column("resource", Text, nullable=False),
+    Column("external_id", Text),
+    Column("status", Text, nullable=False),
+    # JSON as text, so that every database keeps a number's digits.
+    Column("data", Text, nullable=False),
+    Column("observed_usage", Text, nullable=False),
+    Column("created_at_ms", BigInteger, nullable=False),
+    Column("synced_at_ms", BigInteger, nullable=False),
+    Column("released_at_ms", BigInteger),
+    # How far its fixed lines are charged and its meters settled, and when to look at it again.
+    Column("charged_until_ms", BigInteger),
+    Column("metered_until_ms", BigInteger),
+    Column("due_at_ms", BigInteger),
+    Column("unpaid_since_ms", BigInteger),
+    Column("missing_since_ms", BigInteger),
+    Index("resources_by_due_date", "due_at_ms"),
+    Index("resources_by_scope", "scope", "resource"),
+    partial_index(
+        "resources_have_one_owner", "status = 'active'", "resource", "external_id", unique=True
+    ),
+)
+
+aliases = Table(
+    "resource_aliases",
+    metadata,
+    Column("alias", Text, primary_key=True),
+    Column("resource_id", Integer, ForeignKey("resources.id"), primary_key=True),
+)
+
+deliveries = Table(
+    "webhook_deliveries",
+    metadata,
+    Column("digest", Text, primary_key=True),
+    Column("received_at_ms", BigInteger, nullable=False),
+    Index("webhook_deliveries_by_age", "received_at_ms"),
+)
+
+units = Table(
+    "sealed_units",
+    metadata,
+    Column("doc_hash", Text, primary_key=True),
+    Column("unit", LargeBinary, nullable=False),
+)
+
+# Money is in micro-dollars throughout. `revision` rises with any change to what a caller may do.
+tenants = Table(
+    "tenants",
+    metadata,
+    *_texts("name", key=True),
+    Column("budget", BigInteger),
+    *_texts("period", "grants"),
+    *_integers("revision"),
+)
+
+keys = Table(
+    "api_keys",
+    metadata,
+    *_texts("id", key=True),
+    *_texts("digest", "tenant", "name", "allow"),
+    Column("cap", BigInteger),
+    Column("rate", Integer),
+    *_integers("created_at_ms"),
+    Column("revoked_at_ms", BigInteger),
+    Index("api_keys_by_digest", "digest", unique=True),
+)
+
+credentials = Table(
+    "credentials",
+    metadata,
+    *_texts("tenant", "provider", key=True),
+    Column("sealed", LargeBinary, nullable=False),
+    *_integers("version", "updated_at_ms"),
+)
+
+# The sealed unit and the prices that runs were admitted with.
+terms = Table(
+    "terms", metadata, *_texts("id", key=True), Column("content", LargeBinary, nullable=False)
+)
+
+#: Spelled as the partial index is, so that queries use it.
+IS_OPEN = "state NOT IN ('SETTLED', 'FREED')"
+
+runs = Table(
+    "runs",
+    metadata,
+    *_texts("id", key=True),
+    *_texts("tenant", "key", "endpoint", "terms", "day", "state", "flags"),
+    *_integers("admitted_at_ms", "changed_at_ms", "amount", "vendor_cost", "markup"),
+    *(Column(name, Text) for name in ("owner", "wanted", "usage", "error_code", "error")),
+    Column("http_status", Integer),
+    *(Column(name, LargeBinary) for name in ("ticket", "request")),
+    partial_index("runs_by_ticket", "ticket IS NOT NULL", "ticket", unique=True),
+    partial_index("open_runs", IS_OPEN, "state", "owner"),
+    sqlite_with_rowid=False,
+)
+
+FIGURES = ("held", "unresolved", "spent", "vendor_cost", "markup", "calls")
+
+# Only ever added to. Each row is a change in its run's figures, so that they add up to the totals.
+entries = Table(
+    "entries",
+    metadata,
+    Column("id", BigInteger().with_variant(Integer, "sqlite"), primary_key=True),
+    *_texts("run_id", "kind"),
+    *_integers("at_ms", *FIGURES),
+    Column("basis", Text),
+    Column("gap", BigInteger),
+    Column("note", Text),
+    Index("entries_by_run", "run_id"),
+)
+
+# The entries, added up for budgets. `key` is "" for the whole tenant, and `span` for all time.
+balances = Table(
+    "balances", metadata, *_texts("tenant", "key", "span", key=True), *_integers("held", "spent")
+)
+
+# The entries, added up for reports.
+spending = Table(
+    "spending",
+    metadata,
+    *_texts("tenant", "day", "key", "endpoint", key=True),
+    *_integers(*FIGURES),
+)
+
+jobs = Table(
+    "jobs",
+    metadata,
+    *_texts("run_id", key=True),
+    Column("job", LargeBinary, nullable=False),
+    Column("signal", Text),
+    Index("jobs_by_signal", "signal"),
+)
+
+leases = Table(
+    "leases",
+    metadata,
+    *_texts("owner", key=True),
+    Column("place", Text),
+    *_integers("pid", "expires_at_ms"),
+)

@@ -1,0 +1,241 @@
+"""Tenants, their budgets and keys, and what a key lets its bearer do."""
+
+import hashlib
+import os
+import re
+from collections.abc import Mapping, Sequence
+from datetime import datetime
+from typing import Any, Final
+
+import msgspec
+import sqlalchemy as sa
+
+from ferrule.core import EndpointDoc, ErrorCode, FerruleError, Money
+from ferrule.core.suggest import unknown_id
+
+from ._ledger import Ledger, Period, provider_of
+from ._store import Database, moment
+from ._store.tables import credentials, keys, resources, tenants
+from ._wire import Balance
+
+
+class Caller(msgspec.Struct, frozen=True, kw_only=True):
+    """Whose call it is. With no `key` it is the operator's own, made for that tenant."""
+
+    tenant: str
+    key: str = ""
+    #: Of the tenant, when this was read. The ledger admits nothing under an older one.
+    revision: int = 0
+    #: Providers and endpoints. An empty `allow` is all of them.
+    allow: Sequence[str] = ()
+    grants: Sequence[str] = ()
+    cap: int | None = None
+    rate: int | None = None
+    #: The tenant's own, still encrypted, by provider.
+    credentials: Mapping[str, bytes] = {}
+
+    def reaches(self, name: str) -> bool:
+        """Whether the key covers an endpoint or a resource."""
+        return not self.allow or name in self.allow or provider_of(name) in self.allow
+
+    def refusal(self, doc: EndpointDoc) -> str | None:
+        if not self.reaches(doc.id):
+            return f"this key is limited to {', '.join(self.allow)}"
+        if self.key and doc.webhook_only:
+            return f"only a webhook starts {doc.id}"
+        if self.key and doc.account_wide and doc.provider not in self.credentials:
+            if doc.id in self.grants or doc.provider in self.grants:
+                return None
+            return (
+                f"{doc.id} can reach the whole vendor account. The operator can give your tenant "
+                "its own credential, or allow it with `ferrule grant`."
+            )
+        return None
+
+
+#: It can make the calls that are free. No tenant can have its name.
+KEYLESS: Final = Caller(tenant="(no key)", key="(no key)", cap=0)
+
+
+class Key(msgspec.Struct, frozen=True, rename="camel"):
+    id: str
+    tenant: str
+    name: str
+    allow: list[str]
+    cap: Money | None
+    rate: int | None
+    created_at: datetime
+    revoked_at: datetime | None
+
+
+def _digest(secret: str) -> str:
+    return hashlib.sha256(secret.encode(errors="replace")).hexdigest()  # it has 192 random bits
+
+
+def _money(micros: int | None) -> Money | None:
+    return None if micros is None else Money(value=micros)
+
+
+def _names(text: str) -> list[str]:
+    return msgspec.json.decode(text, type=list[str])
+
+
+def _text(names: Sequence[str]) -> str:
+    return msgspec.json.encode(sorted(set(names))).decode()
+
+
+def revise(connection: sa.Connection, tenant: str, **changes: object) -> None:
+    """Change a tenant, and so make every `Caller` of it stale."""
+    changing = tenants.update().where(tenants.c.name == tenant)
+    if not connection.execute(changing.values(revision=tenants.c.revision + 1, **changes)).rowcount:
+        raise unknown_id("tenant", tenant, connection.scalars(sa.select(tenants.c.name)))
+
+
+def _find(connection: sa.Connection, tenant: str) -> sa.Row[Any] | None:
+    return connection.execute(tenants.select().where(tenants.c.name == tenant)).first()
+
+
+class Tenants:
+    """Amounts are in micro-dollars. A budget of None has no limit."""
+
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def create(self, tenant: str, budget: int | None, period: Period = "total") -> None:
+        if not re.fullmatch(r"\w[\w.@+:-]{0,99}", tenant):
+            message = f"{tenant!r} cannot name a tenant: use up to 100 letters, digits and `._@+:-`"
+            raise FerruleError(ErrorCode.INVALID_INPUT, message)
+        with self._database.writing() as connection:
+            if (found := _find(connection, tenant)) is None:
+                row = {"name": tenant, "budget": budget, "period": period}
+                connection.execute(tenants.insert().values(**row, grants="[]", revision=1))
+            elif (found.budget, found.period) != (budget, period):
+                message = f"{tenant} already has a budget, which only `ferrule budget` changes"
+                raise FerruleError(ErrorCode.INVALID_INPUT, message)
+
+    def names(self) -> list[str]:
+        with self._database.reading() as connection:
+            return list(connection.scalars(sa.select(tenants.c.name).order_by("name")))
+
+    def set_budget(self, tenant: str, budget: int | None, period: Period | None = None) -> None:
+        with self._database.writing() as connection:
+            revise(connection, tenant, budget=budget, **{"period": period} if period else {})
+            unpaid = (resources.c.scope == tenant) & resources.c.unpaid_since_ms.is_not(None)
+            now = self._database.now_ms()
+            connection.execute(resources.update().where(unpaid).values(due_at_ms=now))
+
+    def balance(self, tenant: str, key: str = "", cap: int | None = None) -> Balance:
+        with self._database.reading() as connection:
+            found = _find(connection, tenant)
+        budget = found.budget if found else None
+        period: Period = found.period if found else "total"
+        ledger = Ledger(self._database)
+        held, spent = ledger.balance(tenant, "", period)
+        left = [] if budget is None else [budget - held - spent]
+        if cap is not None:
+            left.append(cap - sum(ledger.balance(tenant, key, period)))
+        return Balance(
+            tenant=tenant,
+            period=period,
+            budget=_money(budget),
+            held=Money(value=held),
+            spent=Money(value=spent),
+            cap=_money(cap),
+            available=_money(max(min(left), 0) if left else None),
+        )
+
+    def grant(self, tenant: str, add: Sequence[str] = (), remove: Sequence[str] = ()) -> list[str]:
+        """Open account-wide endpoints to a tenant, by id or provider. Gives all that it has."""
+        with self._database.writing() as connection:
+            found = _find(connection, tenant)
+            before = _names(found.grants) if found else []
+            for name in set(remove) - set(before) if found else ():
+                raise unknown_id(f"grant to {tenant} of", name, before)
+            text = _text([name for name in (*before, *add) if name not in remove])
+            revise(connection, tenant, grants=text)
+        return _names(text)
+
+    def create_key(
+        self,
+        tenant: str,
+        *,
+        name: str = "",
+        allow: Sequence[str] = (),
+        cap: int | None = None,
+        rate: int | None = None,
+    ) -> tuple[str, str]:
+        """Its id and its secret. Only a digest of the secret is kept."""
+        key_id, secret = f"key_{os.urandom(6).hex()}", f"fer_{os.urandom(24).hex()}"
+        row = {"id": key_id, "digest": _digest(secret), "tenant": tenant, "name": name}
+        limits = {"allow": _text(allow), "cap": cap, "rate": rate}
+        with self._database.writing() as connection:
+            revise(connection, tenant)
+            now = self._database.now_ms()
+            connection.execute(keys.insert().values(**row, **limits, created_at_ms=now))
+        return key_id, secret
+
+    def keys(self, tenant: str | None = None) -> list[Key]:
+        query = keys.select().order_by("tenant", "created_at_ms")
+        with self._database.reading() as connection:
+            rows = connection.execute(query.where(keys.c.tenant == tenant) if tenant else query)
+            return [
+                Key(
+                    *(row.id, row.tenant, row.name, _names(row.allow), _money(row.cap), row.rate),
+                    created_at=moment(row.created_at_ms),
+                    revoked_at=row.revoked_at_ms and moment(row.revoked_at_ms),
+                )
+                for row in rows
+            ]
+
+    def revoke(self, id_or_secret: str) -> str:
+        """Gives the key's id."""
+        named = (keys.c.id == id_or_secret) | (keys.c.digest == _digest(id_or_secret))
+        with self._database.writing() as connection:
+            if (key := connection.execute(keys.select().where(named)).first()) is None:
+                message = "there is no such key: `ferrule keys list` has their ids"
+                raise FerruleError(ErrorCode.UNKNOWN_ID, message)
+            when = key.revoked_at_ms or self._database.now_ms()
+            connection.execute(keys.update().where(named).values(revoked_at_ms=when))
+            revise(connection, key.tenant)
+        return str(key.id)
+
+    def bearer(self, secret: str) -> Caller:
+        """Raises `UNAUTHORIZED`."""
+        return self._holder(keys.c.digest == _digest(secret))
+
+    def again(self, caller: Caller) -> Caller:
+        """The same caller, with the rights that it now has."""
+        if caller is KEYLESS:
+            return caller
+        return self._holder(keys.c.id == caller.key) if caller.key else self.operator(caller.tenant)
+
+    def _holder(self, named: sa.ColumnElement[bool]) -> Caller:
+        valid = named & keys.c.revoked_at_ms.is_(None)
+        # One query, so that a revocation cannot fall between the key and the revision.
+        query = sa.select(keys, *tenants.c["revision", "grants"])
+        with self._database.reading() as connection:
+            key = connection.execute(query.where(valid, keys.c.tenant == tenants.c.name)).first()
+            if key is None:
+                raise FerruleError(ErrorCode.UNAUTHORIZED, "this key is unknown, or was revoked")
+            return Caller(
+                tenant=key.tenant,
+                key=key.id,
+                revision=key.revision,
+                allow=_names(key.allow),
+                grants=_names(key.grants),
+                cap=key.cap,
+                rate=key.rate,
+                credentials=_own_credentials(connection, key.tenant),
+            )
+
+    def operator(self, tenant: str) -> Caller:
+        """A scope that is no tenant has no budget."""
+        with self._database.reading() as connection:
+            revision = found.revision if (found := _find(connection, tenant)) else 0
+            own = _own_credentials(connection, tenant)
+        return Caller(tenant=tenant, revision=revision, credentials=own)
+
+
+def _own_credentials(connection: sa.Connection, tenant: str) -> dict[str, bytes]:
+    rows = connection.execute(credentials.select().where(credentials.c.tenant == tenant))
+    return {row.provider: bytes(row.sealed) for row in rows}

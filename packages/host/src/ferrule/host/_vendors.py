@@ -1,0 +1,72 @@
+"""Reaching a vendor for a caller: with its own credential if it has one, else the operator's."""
+
+import functools
+from collections.abc import Mapping, Sequence
+
+from ferrule.core import CredentialField, EndpointDoc, ErrorCode, FerruleError
+from ferrule.engine import (
+    Credentials,
+    DirectTransport,
+    Engine,
+    LoadedEndpoint,
+    LoadedResource,
+    MemoryResources,
+    Transport,
+    environment_credentials,
+)
+
+from ._access import Access
+from ._offers import Offer
+from ._tenants import Caller
+from ._vault import unseal
+
+
+class Vendors:
+    def __init__(self, access: Access) -> None:
+        self.access = access
+        self.transport = access.transport()
+        # What it loads is bound to a caller's own resources before it runs.
+        self.engine = Engine(self.transport, resources=MemoryResources())
+        self.offer = functools.lru_cache(maxsize=4096)(self._offer)
+        self._own = functools.lru_cache(maxsize=1024)(self._own_transport)
+
+    def _offer(self, endpoint_id: str) -> Offer:
+        return Offer.of(self.engine, self.access.catalog, endpoint_id)
+
+    def _own_transport(self, tenant: str, provider: str, sealed: bytes) -> Transport:
+        if not isinstance(self.transport, DirectTransport):
+            message = f"{tenant} has its own credential for {provider}, which a relay cannot use"
+            raise FerruleError(ErrorCode.BAD_CONFIG, message)
+        return self.transport.with_credentials(_given(unseal(tenant, provider, sealed)))
+
+    def transport_of(self, caller: Caller, provider: str) -> Transport:
+        sealed = caller.credentials.get(provider)
+        return self.transport if sealed is None else self._own(caller.tenant, provider, sealed)
+
+    def credentials(self, caller: Caller, provider: str) -> Credentials:
+        if (sealed := caller.credentials.get(provider)) is None:
+            return environment_credentials
+        return _given(unseal(caller.tenant, provider, sealed))
+
+    async def require_credentials(self, caller: Caller, doc: EndpointDoc) -> None:
+        if self.access.relay is None:
+            await self.credentials(caller, doc.provider)(doc.provider, doc.auth.credentials)
+
+    def endpoint(
+        self, offer: Offer, caller: Caller, transport: Transport | None = None
+    ) -> LoadedEndpoint:
+        transport = transport or self.transport_of(caller, offer.doc.provider)
+        if offer.doc.resources is None and transport is self.transport:
+            return offer.endpoint
+        return offer.endpoint.using(transport, self.access.window(caller.tenant))
+
+    def resource(self, resource_id: str, caller: Caller) -> LoadedResource:
+        unit = self.access.catalog.seal_resource(resource_id)
+        return Engine(self.transport_of(caller, unit.doc.provider)).load_resource(unit)
+
+
+def _given(values: Mapping[str, str]) -> Credentials:
+    async def credentials(provider: str, fields: Sequence[CredentialField]) -> Mapping[str, str]:
+        return {field.name: values[field.name] for field in fields if field.name in values}
+
+    return credentials
