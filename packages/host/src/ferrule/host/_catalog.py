@@ -35,6 +35,8 @@ from ._settings import Settings
 if TYPE_CHECKING:
     from ._search import SearchIndex
 
+_SEPARATOR = re.compile("[#/@]")
+
 
 def _shipped_root() -> Path | None:
     try:
@@ -127,7 +129,7 @@ class Catalog:
 
     def _home(self, name: str) -> Build | None:
         """The build of an id's provider."""
-        provider, own = re.split("[#/@]", name)[0], self._own
+        provider, own = _SEPARATOR.split(name, 1)[0], self._own
         return own if own and provider in own.bundle.providers else self._builds.get(provider)
 
     def require(self, name: str) -> None:

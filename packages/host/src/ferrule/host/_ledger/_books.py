@@ -1,6 +1,8 @@
 """One transaction on the ledger: read what its moves need, decide in memory, and write once."""
 
-from collections.abc import Collection, Sequence
+import itertools
+from collections import defaultdict
+from collections.abc import Sequence
 from operator import add, sub
 from typing import Any, Generic, NamedTuple, TypeVar
 
@@ -9,7 +11,7 @@ import sqlalchemy as sa
 
 from ferrule.core import ErrorCode, FerruleError, Money
 
-from .._store import tables
+from .._store import Insert, Select, tables
 from .._tariff import Bill
 from ._rows import Period, RunRow, spans
 
@@ -17,39 +19,19 @@ _T = TypeVar("_T")
 
 _runs, _balances, _FIGURES = tables.runs, tables.balances, tables.FIGURES
 _FIELDS = RunRow.__struct_fields__
-_FIXED = {"id", "tenant", "key", "endpoint", "terms", "day", "admitted_at_ms", "request"}
-_CHANGING = [name for name in _FIELDS if name not in _FIXED]
+# The ticket is among these because setting it again would write its index again.
+_FIXED = {"id", "tenant", "key", "endpoint", "terms", "day", "admitted_at_ms", "ticket", "request"}
 _NOTHING = (0,) * len(_FIGURES)
 
-RUNS = sa.select(*(_runs.c[name] for name in _FIELDS))
-
-
-def run_row(row: Sequence[Any]) -> RunRow:
-    return RunRow(**dict(zip(_FIELDS, row, strict=True)))
-
-
-def _among(column: sa.Column[Any]) -> sa.ColumnElement[bool]:
-    return column.in_(sa.bindparam(column.name, expanding=True))
-
-
-def _adding(table: sa.Table) -> sa.TextClause:
-    """Adds to a row's figures, or makes the row. SQLite and PostgreSQL spell this alike."""
-    names, key = table.c.keys(), table.primary_key.columns.keys()
-    sums = ", ".join(f"{n} = {table.name}.{n} + excluded.{n}" for n in names if n not in key)
-    return sa.text(
-        f"INSERT INTO {table.name} ({', '.join(names)}) VALUES (:{', :'.join(names)}) "
-        f"ON CONFLICT ({', '.join(key)}) DO UPDATE SET {sums}"
-    )
-
-
-_BY_ID, _BY_TICKET = RUNS.where(_among(_runs.c.id)), RUNS.where(_among(_runs.c.ticket))
-_TENANTS = sa.select(*tables.tenants.c["name", "budget", "period", "revision"]).where(
-    _among(tables.tenants.c.name)
+_runs_by_id, _runs_by_ticket = Select(_runs, _FIELDS, "id"), Select(_runs, _FIELDS, "ticket")
+_read_tenants = Select(tables.tenants, ("name", "budget", "period", "revision"), "name")
+_read_balances = Select(_balances, _balances.c.keys(), "tenant", "key", "span")
+_write_runs = Insert(_runs, _FIELDS, replace=[name for name in _FIELDS if name not in _FIXED])
+_add_entries = Insert(
+    tables.entries, ("run_id", "kind", "at_ms", *_FIGURES, "basis", "gap", "note")
 )
-_BALANCES = _balances.select().where(*map(_among, _balances.primary_key))
-_INSERT_RUNS, _INSERT_ENTRIES = _runs.insert(), tables.entries.insert()
-_UPDATE_RUNS = _runs.update().where(_runs.c.id == sa.bindparam("run_id"))
-_ADD_BALANCES, _ADD_SPENDING = _adding(_balances), _adding(tables.spending)
+_add_balances = Insert(_balances, _balances.c.keys(), add=("held", "spent"))
+_add_spending = Insert(tables.spending, tables.spending.c.keys(), add=_FIGURES)
 
 
 class Account(NamedTuple):
@@ -74,34 +56,27 @@ class Books:
         self.now_ms = now_ms
         new = [move.new for move in moves if hasattr(move, "new")]
         ids = [move.run_id for move in moves if hasattr(move, "run_id")]
-        self.runs = {row.id: row for row in map(run_row, self._read(_BY_ID, id=ids))}
-        known = self._read(_BY_TICKET, ticket=[row.ticket for row in new if row.ticket])
-        self._tickets = {row.ticket: row for row in map(run_row, known)}
+        self.runs = {row[0]: RunRow(*row) for row in _runs_by_id(connection, ids)}
+        known = _runs_by_ticket(connection, [row.ticket for row in new if row.ticket])
+        self._tickets = {row.ticket: row for row in itertools.starmap(RunRow, known)}
         self._accounts: dict[str, Account] = {}
         #: Held and spent together, as stored, by tenant, key and span.
         self._stored: dict[tuple[str, str, str], int] = {}
         self._read_accounts(new)
-        self._added: dict[str, RunRow] = {}
         self._changed: dict[str, RunRow] = {}
-        self._entries: list[dict[str, Any]] = []
-        #: What this transaction adds to the figures, by tenant, day, key and endpoint.
-        self._deltas: dict[tuple[str, str, str, str], tuple[int, ...]] = {}
-        self._moved: dict[tuple[str, str, str], int] = {}
-
-    def _read(self, query: sa.Executable, **lists: Collection[object]) -> Sequence[Any]:
-        if not all(lists.values()):
-            return ()
-        return self.connection.execute(query, {n: list(v) for n, v in lists.items()}).all()
+        self._entries: list[tuple[object, ...]] = []
+        #: What this transaction adds to each tenant's figures, by day, key and endpoint.
+        self._deltas: dict[str, dict[tuple[str, str, str], tuple[int, ...]]] = defaultdict(dict)
 
     def _read_accounts(self, rows: Sequence[RunRow]) -> None:
         names = {row.tenant for row in rows}
         self._accounts |= dict.fromkeys(names, Account())
-        self._accounts |= {n: Account(*rest) for n, *rest in self._read(_TENANTS, name=names)}
-        wanted = {place for row in rows for place in self._places(row)} - self._stored.keys()
+        self._accounts |= {n: Account(*rest) for n, *rest in _read_tenants(self.connection, names)}
+        wanted = {place for row in rows for place in self._places(row)}
         self._stored |= dict.fromkeys(wanted, 0)
-        tenants, keys, periods = ({place[n] for place in wanted} for n in range(3))
-        for row in self._read(_BALANCES, tenant=tenants, key=keys, span=periods):
-            self._stored[row.tenant, row.key, row.span] = row.held + row.spent
+        columns = ({place[n] for place in wanted} for n in range(3))
+        for tenant, key, span, held, spent in _read_balances(self.connection, *columns):
+            self._stored[tenant, key, span] = held + spent
 
     def _places(self, row: RunRow) -> tuple[tuple[str, str, str], tuple[str, str, str]]:
         span = spans(row.day)[self._accounts[row.tenant].period]
@@ -117,12 +92,18 @@ class Books:
         found = found and self.runs.get(found.id, found)
         return found if found and found.ticket == ticket else None
 
+    def _used(self, tenant: str, key: str, span: str) -> int:
+        used = self._stored[tenant, key, span]
+        for (day, its_key, _), (held, _, spent, *_) in self._deltas[tenant].items():
+            if day.startswith(span) and key in ("", its_key):
+                used += held + spent
+        return used
+
     def refusal(self, row: RunRow, more: int, cap: int | None) -> FerruleError | None:
         """Why the run's tenant or key cannot hold `more`, if so. What is free always fits."""
         account = self.account(row)
         for place, limit in zip(self._places(row), (account.budget, cap), strict=True):
-            used = self._stored[place] + self._moved.get(place, 0)
-            if limit is not None and more > 0 and used + more > limit:
+            if limit is not None and more > 0 and (used := self._used(*place)) + more > limit:
                 whose = "this key's cap" if place[1] else f"the budget of {row.tenant}"
                 per = f" a {account.period}" * (account.period != "total")
                 message = (
@@ -139,49 +120,33 @@ class Books:
         before = self.runs.get(row.id)
         self.store(row)
         delta = tuple(map(sub, row.figures(), before.figures())) if before else row.figures()
-        entry: dict[str, Any] = dict(zip(_FIGURES, delta, strict=True))
-        entry.update(run_id=row.id, kind=kind, at_ms=self.now_ms, note=note)
-        entry.update(basis=bill and bill.basis, gap=bill and bill.gap)
-        self._entries.append(entry)
-        group = (row.tenant, row.day, row.key, row.endpoint)
-        self._deltas[group] = tuple(map(add, self._deltas.get(group, _NOTHING), delta))
-        if row.tenant in self._accounts or self.account(row):
-            for place in set(self._places(row)):
-                self._moved[place] = self._moved.get(place, 0) + delta[0] + delta[2]
+        basis, gap = (bill.basis, bill.gap) if bill else (None, None)
+        self._entries.append((row.id, kind, self.now_ms, *delta, basis, gap, note))
+        deltas, group = self._deltas[row.tenant], (row.day, row.key, row.endpoint)
+        deltas[group] = tuple(map(add, deltas.get(group, _NOTHING), delta))
 
     def store(self, row: RunRow) -> None:
         """For a change that moves no money."""
-        is_new = row.id not in self.runs or row.id in self._added
-        (self._added if is_new else self._changed)[row.id] = self.runs[row.id] = row
+        before = self.runs.get(row.id)
+        self._changed[row.id] = self.runs[row.id] = row
         if row.ticket:
             self._tickets[row.ticket] = row
+        elif before and before.ticket:
+            self.connection.execute(_runs.update().where(_runs.c.id == row.id).values(ticket=None))
 
     def write(self) -> None:
         sums: dict[tuple[str, str, str], tuple[int, int]] = {}
-        for (tenant, day, key, _), (held, _, spent, *_) in self._deltas.items():
-            for place in {(tenant, k, span) for k in ("", key) for span in spans(day).values()}:
-                so_far = sums.get(place, (0, 0))
-                sums[place] = (so_far[0] + held, so_far[1] + spent)
-        changes = [
-            {name: getattr(row, name) for name in _CHANGING} | {"run_id": row.id}
-            for row in self._changed.values()
-        ]
-        # Updates come first, since one may give up a ticket that a new run takes.
-        writes: list[tuple[sa.Executable, list[dict[str, Any]]]] = [
-            (_UPDATE_RUNS, changes),
-            (_INSERT_RUNS, list(map(msgspec.structs.asdict, self._added.values()))),
-            (_INSERT_ENTRIES, self._entries),
-            (_ADD_BALANCES, _named(_balances, sums)),
-            (_ADD_SPENDING, _named(tables.spending, self._deltas)),
-        ]
-        for statement, rows in writes:
-            if rows:
-                self.connection.execute(statement, rows)
-
-
-def _named(table: sa.Table, rows: dict[Any, Any]) -> list[dict[str, Any]]:
-    names = table.c.keys()
-    return [dict(zip(names, (*key, *sums), strict=True)) for key, sums in rows.items()]
+        spending = []
+        for tenant, deltas in self._deltas.items():
+            for (day, key, endpoint), delta in deltas.items():
+                spending.append((tenant, day, key, endpoint, *delta))
+                for place in itertools.product([tenant], {"", key}, spans(day).values()):
+                    held, spent = sums.get(place, (0, 0))
+                    sums[place] = (held + delta[0], spent + delta[2])
+        _write_runs(self.connection, list(map(msgspec.structs.astuple, self._changed.values())))
+        _add_entries(self.connection, self._entries)
+        _add_balances(self.connection, [(*place, *pair) for place, pair in sums.items()])
+        _add_spending(self.connection, spending)
 
 
 def post(connection: sa.Connection, now_ms: int, moves: Sequence[Move[Any]]) -> list[Any]:

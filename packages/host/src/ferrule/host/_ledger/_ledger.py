@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from datetime import date
+from itertools import starmap
 from typing import Any, Final, NamedTuple
 
 import sqlalchemy as sa
@@ -10,16 +11,17 @@ from ferrule.core import FerruleError, Money
 
 from .._store import Database, tables
 from .._wire import Spend
-from ._books import RUNS, Move, post, run_row
+from ._books import Move, post
 from ._leases import end_dead_leases
 from ._moves import ASSUME_AFTER_MS, Assume, Correct, Orphan
 from ._rows import Period, RunRow, day_of, spans
 
 _runs, _jobs, _spending = tables.runs.c, tables.jobs.c, tables.spending.c
 _OPEN = sa.text(tables.IS_OPEN)
-_BY_ID = RUNS.where(_runs.id == sa.bindparam("id"))
+_RUNS = sa.select(*tables.runs.c[RunRow.__struct_fields__])
+_BY_ID = _RUNS.where(_runs.id == sa.bindparam("id"))
 _UNOWNED = ~sa.exists().where(tables.leases.c.owner == _runs.owner)
-_UNATTENDED = RUNS.where(_OPEN, _UNOWNED, sa.exists().where(_jobs.run_id == _runs.id))
+_UNATTENDED = _RUNS.where(_OPEN, _UNOWNED, sa.exists().where(_jobs.run_id == _runs.id))
 
 GROUPS: Final[dict[str, sa.ColumnElement[str]]] = {
     "tenant": _spending.tenant,
@@ -88,7 +90,7 @@ class Ledger:
         return self.post([Correct(run_id, amount, note) for run_id in dict.fromkeys(run_ids)])
 
     def run(self, run_id: str) -> RunRow | None:
-        return next(map(run_row, self._all(_BY_ID, id=run_id)), None)
+        return next(starmap(RunRow, self._all(_BY_ID, id=run_id)), None)
 
     def runs(
         self,
@@ -99,21 +101,21 @@ class Ledger:
         limit: int | None = None,
     ) -> list[RunRow]:
         """Newest first."""
-        query = RUNS.where(*selection.conditions(tables.runs))
+        query = _RUNS.where(*selection.conditions(tables.runs))
         if state:
             query = query.where(
                 _runs.state == state, *[_OPEN] * (state not in ("SETTLED", "FREED"))
             )
         if flag:
             query = query.where(_runs.flags.contains(flag, autoescape=True))
-        return list(map(run_row, self._all(query.order_by(_runs.id.desc()).limit(limit))))
+        return list(starmap(RunRow, self._all(query.order_by(_runs.id.desc()).limit(limit))))
 
     def entries(self, run_id: str) -> Sequence[sa.Row[Any]]:
         entries = tables.entries
         return self._all(entries.select().where(entries.c.run_id == run_id).order_by("id"))
 
     def unattended_jobs(self) -> list[RunRow]:
-        return list(map(run_row, self._all(_UNATTENDED)))
+        return list(starmap(RunRow, self._all(_UNATTENDED)))
 
     def is_unattended(self, run_id: str) -> bool:
         end_dead_leases(self._database)

@@ -22,7 +22,7 @@ _DAY_MS = 86_400_000
 _sorted_json = msgspec.json.Encoder(decimal_format="number", order="deterministic").encode
 
 
-class RunRow(msgspec.Struct, frozen=True, kw_only=True, gc=False):
+class RunRow(msgspec.Struct, frozen=True, gc=False):
     """`amount` is its hold while it is open, and then its charge."""
 
     id: str
@@ -34,10 +34,10 @@ class RunRow(msgspec.Struct, frozen=True, kw_only=True, gc=False):
     #: Of its admission, in UTC. This names the budget periods that it counts in.
     day: str
     state: State
-    #: Words, with spaces between: see docs/money.md.
-    flags: str = ""
     admitted_at_ms: int
     changed_at_ms: int
+    #: Words, with spaces between: see docs/money.md.
+    flags: str = ""
     amount: int = 0
     vendor_cost: int = 0
     markup: int = 0

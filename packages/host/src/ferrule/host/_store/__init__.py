@@ -1,6 +1,7 @@
 """The host's durable state, on SQLAlchemy Core."""
 
 from . import tables
+from ._bulk import Insert, Select
 from ._database import Clock, Database
 from ._deliveries import Deliveries
 from ._payloads import Payloads
@@ -12,8 +13,10 @@ __all__ = [
     "Database",
     "Deliveries",
     "Holding",
+    "Insert",
     "Payloads",
     "Resources",
+    "Select",
     "Units",
     "milliseconds",
     "moment",

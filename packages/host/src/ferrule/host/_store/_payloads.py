@@ -8,6 +8,7 @@ import sqlalchemy as sa
 
 from ferrule.core import FerruleError
 
+from ._bulk import Insert, execute
 from ._database import Database
 from ._sqlite import SqliteFile
 
@@ -22,9 +23,9 @@ _payloads = sa.Table(
     sa.Column("stored_at_ms", sa.BigInteger, nullable=False),
     sa.Column("content", sa.LargeBinary, nullable=False),
 )
-_TOP = sa.select(sa.func.max(_payloads.c.through))
-_INSERT = _payloads.insert()
-_EVICT = _payloads.delete().where(_payloads.c.through <= sa.bindparam("floor"))
+_TOP = "SELECT coalesce(max(through), 0) FROM payloads"
+_EVICT = "DELETE FROM payloads WHERE through <= ?"
+_insert = Insert(_payloads, _payloads.c.keys())
 
 
 class Payloads:
@@ -50,16 +51,13 @@ class Payloads:
         now, rows = self._database.now_ms(), []
         try:
             with self._file.writing() as connection:
-                through = connection.scalar(_TOP) or 0
+                through = execute(connection, _TOP)[0][0]
                 for run_id, content in by_run.items():
                     if len(content) <= self._max_bytes:
-                        through += len(content)
-                        row = {"run_id": run_id, "stored_at_ms": now, "content": content}
-                        rows.append(row | {"through": through})
-                if rows:
-                    connection.execute(_INSERT, rows)
+                        rows.append((through := through + len(content), run_id, now, content))
+                _insert(connection, rows)
                 if through > self._max_bytes:
-                    connection.execute(_EVICT, {"floor": through - self._max_bytes})
+                    execute(connection, _EVICT, [through - self._max_bytes])
         except FerruleError as error:
             _LOG.warning("results cannot be kept for reading again: %s", error)
 
@@ -73,7 +71,7 @@ class Payloads:
         first_fresh = sa.select(_payloads.c.through).where(self._fresh()).order_by("through")
         with self._file.writing() as connection:
             first = connection.scalar(first_fresh.limit(1))
-            connection.execute(_EVICT, {"floor": first - 1 if first else connection.scalar(_TOP)})
+            execute(connection, _EVICT, [first - 1] if first else execute(connection, _TOP)[0])
 
     def _fresh(self) -> sa.ColumnElement[bool]:
         return _payloads.c.stored_at_ms > self._database.now_ms() - self._keep_ms

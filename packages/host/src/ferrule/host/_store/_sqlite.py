@@ -1,7 +1,9 @@
 """One SQLite file, and its transactions."""
 
 import contextlib
+import functools
 import sqlite3
+import threading
 import time
 import weakref
 from collections.abc import Iterator
@@ -14,6 +16,8 @@ from sqlalchemy.exc import SQLAlchemyError
 from ferrule.core import ErrorCode
 from ferrule.engine import EngineError
 
+from ._bulk import execute
+
 _BUSY_SECONDS = 10
 
 
@@ -25,11 +29,18 @@ class SqliteFile:
         self._engine = sa.create_engine(
             sa.URL.create("sqlite", database=str(file)),
             max_overflow=-1,
-            connect_args={"timeout": _BUSY_SECONDS, "isolation_level": None},
+            connect_args={
+                "timeout": _BUSY_SECONDS,
+                "isolation_level": None,
+                "cached_statements": 512,
+            },
         )
         level = "FULL" if durable else "NORMAL"
         sa.event.listen(self._engine, "connect", lambda new, record: _configure(new, level))
-        weakref.finalize(self, self._engine.dispose)
+        self._turn = threading.Lock()
+        self._closing = contextlib.ExitStack()
+        self._closing.callback(self._engine.dispose)
+        weakref.finalize(self, self._closing.close)
         with self._reporting():
             file.parent.mkdir(parents=True, exist_ok=True)
             # Closing a file drops the locks that this process has on it, so never open one twice.
@@ -44,15 +55,25 @@ class SqliteFile:
     @contextlib.contextmanager
     def writing(self) -> Iterator[sa.Connection]:
         """One transaction. It takes the write lock first, so what it reads stays true."""
-        with self._reporting(), self._engine.begin() as connection:
-            connection.exec_driver_sql("BEGIN IMMEDIATE")
-            yield connection
+        # SQLite has one writer at a time, so one connection serves, and threads queue fairly.
+        with self._reporting(), self._turn:
+            execute(connection := self._writer, "BEGIN IMMEDIATE")
+            try:
+                yield connection
+                execute(connection, "COMMIT")
+            except BaseException:
+                connection.connection.rollback()
+                raise
+
+    @functools.cached_property
+    def _writer(self) -> sa.Connection:
+        return self._closing.enter_context(self._engine.connect())
 
     @contextlib.contextmanager
     def _reporting(self) -> Iterator[None]:
         try:
             yield
-        except (SQLAlchemyError, OSError, UnicodeError) as error:
+        except (SQLAlchemyError, sqlite3.Error, OSError, UnicodeError) as error:
             cause = getattr(error, "orig", error)
             raise EngineError(ErrorCode.STORE_FAILED, f"{self.file}: {cause}") from None
 

@@ -2,8 +2,10 @@
 
 import asyncio
 import contextlib
+import gc
 import os
-from collections.abc import Callable
+import sys
+from collections.abc import Callable, Coroutine
 from contextlib import AbstractAsyncContextManager
 from typing import Any
 
@@ -36,12 +38,23 @@ def _address(port: int) -> Callable[[Any], Any]:
     return decorate
 
 
+def _run_for_long(work: Coroutine[Any, Any, None]) -> None:
+    # Each call in flight is hundreds of objects that die without the collector's help.
+    gc.set_threshold(50_000)
+    if sys.platform == "win32":
+        asyncio.run(work)
+    else:
+        import uvloop
+
+        uvloop.run(work)
+
+
 def _serve(server: AbstractAsyncContextManager[str]) -> None:
     async def serve() -> None:
         async with server as url:
             await until_interrupted(lambda: say(f"Listening on {url}"))
 
-    asyncio.run(serve())
+    _run_for_long(serve())
 
 
 @click.command(cls=Reporting)
@@ -72,7 +85,7 @@ def mcp(url: str | None, tools: tuple[str, ...], access: host.Access) -> None:
         with contextlib.suppress(asyncio.CancelledError):
             await serving
 
-    asyncio.run(until_ended())
+    _run_for_long(until_ended())
 
 
 @click.group()
