@@ -10,6 +10,7 @@ from contextlib import closing, suppress
 
 import aiohttp
 import pytest
+import sqlalchemy as sa
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from authoring import KEY, ORIGIN, PROJECTS, write
@@ -17,6 +18,7 @@ from slack_sdk.signature import SignatureVerifier
 
 from ferrule import host
 from ferrule.core import FerruleError, RunInput
+from ferrule.host._store._database import upgrade
 from ferrule.host._store.tables import metadata
 
 FILES = {
@@ -81,14 +83,26 @@ def access(catalog, vendor, tmp_path, monkeypatch):
 
 
 def held(access):
-    return [(one.external_id, one.status, one.data) for one in host.Owned(access).all()]
+    listed = host.operate(access, lambda running, caller: running.owned(caller).all())
+    return [(one.external_id, one.status, one.data) for one in listed]
 
 
-def test_the_migrations_build_the_tables_in_a_private_file(access):
-    database = access().database
-    with database.reading() as connection:
+def test_an_earlier_store_is_migrated_to_the_present_tables_with_its_rows(access, tmp_path):
+    with closing(sqlite3.connect(tmp_path / "state.db")) as raw:
+        with sa.create_engine("sqlite://", creator=lambda: raw).begin() as connection:
+            upgrade(connection, "0001")
+        row = "1, 'local', 'acme/mailbox', 'active', 'box', '{}', '{}', 5, 5, NULL"
+        raw.executescript(f"INSERT INTO resources VALUES ({row})")
+    assert held(access()) == [("box", "active", {})]
+    with access().database.reading() as connection:
         assert compare_metadata(MigrationContext.configure(connection), metadata) == []
-    assert stat.S_IMODE(database.file.stat().st_mode) == 0o600
+
+
+def test_the_stores_files_are_private(access, tmp_path):
+    host.run("acme#open", None, opened := access())
+    files = list(opened.database.file.parent.glob("state.db*"))
+    assert len(files) > 2
+    assert {stat.S_IMODE(file.stat().st_mode) for file in files} == {0o600}
 
 
 def test_a_store_from_a_newer_release_is_refused(access, fails):

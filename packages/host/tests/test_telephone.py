@@ -3,6 +3,7 @@
 import http.client
 import json
 import signal
+import time
 from urllib.parse import urlsplit
 
 import pytest
@@ -40,6 +41,18 @@ def run(do):
 
 
 @pytest.fixture
+def hurry(do):
+    """Signals a call's job, so that its next poll is at once."""
+
+    def signal_job(call_id):
+        body = signed("call.completed", {"callId": call_id})[0].decode()
+        handled = do("webhook", "simulate", "saperly", "number-events", "--body", body, "--execute")
+        assert handled["status"] == "done"
+
+    return signal_job
+
+
+@pytest.fixture
 def listener(spawn, options):
     """A running `webhook listen --execute`, and a function that posts a delivery to it."""
     process, said = spawn(
@@ -69,7 +82,7 @@ def test_a_number_is_bought_called_from_texted_and_released(
     caller, said = spawn(
         "run", "saperly#place-calls", "--body", json.dumps(CALL), *options, until="running"
     )
-    assert "$0.28 so far" in said
+    assert "$0.28 held" in said
     caller.send_signal(signal.SIGINT)
     printed, said = caller.communicate()
     assert (json.loads(printed)["usage"]["units"], caller.returncode) == ({"call-second": 61}, 130)
@@ -170,20 +183,24 @@ def test_a_delivery_that_failed_harmlessly_counts_when_the_vendor_sends_it_again
     assert do("resources", "list", "--json")[0]["data"]["phoneNumber"] == "+12025550142"
 
 
-def test_a_job_that_was_left_running_is_stopped_or_resumed_in_its_own_scope(run, do, saperly):
+def test_a_job_that_was_left_running_is_stopped_or_resumed_in_its_own_scope(
+    run, do, saperly, hurry
+):
     run("provision-numbers", AGENT, "--scope-key", "team")
     first, second = (run("place-calls", CALL, "--no-wait", "--scope-key", "team") for _ in range(2))
-    assert do("stop", json.dumps(first))["usage"]["cost"]["value"] == 560_000
+    assert do("stop", first["runId"])["usage"]["cost"]["value"] == 560_000
     saperly.end("call_4", 30)
-    resumed = do("resume", "-", stdin=json.dumps(second | {"pollAfterMs": 0}))
+    hurry("call_4")
+    resumed = do("resume", second["runId"])
     assert resumed["usage"]["units"] == {"call-second": 30}
 
 
-def test_a_call_whose_number_is_released_is_hung_up_and_billed(run, do):
+def test_a_call_whose_number_is_released_is_hung_up_and_billed(run, do, hurry):
     run("provision-numbers", AGENT)
     job = run("place-calls", CALL, "--no-wait")
     do("resources", "release", NUMBER, "num_2")
-    result = do("resume", json.dumps(job | {"pollAfterMs": 0}))
+    hurry("call_3")
+    result = do("resume", job["runId"])
     assert (result["httpStatus"], result["usage"]["cost"]["value"]) == (200, 560_000)
 
 
@@ -312,19 +329,19 @@ def test_a_received_call_is_not_dropped_by_a_passing_failure(run, do, saperly, m
     assert do(*command)["result"]["usage"]["cost"]["value"] == 2_800_000
 
 
-def test_two_scopes_that_give_one_run_id_do_not_share_a_call(run):
-    jobs = []
-    for scope in ("a", "b"):
-        number = run("provision-numbers", AGENT, "--scope-key", scope)["output"]["id"]
-        same = ["--run-id", "run-1", "--no-wait", "--scope-key", scope]
-        jobs.append(run("place-calls", CALL | {"fromNumberId": number}, *same))
-    assert jobs[0]["state"]["id"] != jobs[1]["state"]["id"]
+def test_a_scope_cannot_borrow_the_idempotency_keys_of_anothers_run(run, ferrule, options):
+    run("provision-numbers", AGENT, "--scope-key", "a")
+    job = run("place-calls", CALL, "--no-wait", "--scope-key", "a")
+    again = ["--body", json.dumps(CALL), "--retry-of", job["runId"], "--scope-key", "b"]
+    refused = ferrule("run", "saperly#place-calls", *again, *options, status=1)
+    assert refused.stderr.startswith("UNKNOWN_ID")
 
 
-def test_a_call_whose_reply_was_lost_is_placed_once_and_followed(run, saperly):
+def test_a_call_whose_reply_was_lost_is_placed_once_and_followed(run, do, saperly):
     run("provision-numbers", AGENT)
     saperly.mishaps["POST /calls"] = [None]
-    assert [run("place-calls", CALL, "--no-wait")["state"]["id"]] == list(saperly.calls)
+    assert do("stop", run("place-calls", CALL, "--no-wait")["runId"])["output"]["id"] == "call_3"
+    assert list(saperly.calls) == ["call_3"]
 
 
 def test_a_closed_terminal_hangs_up(run, spawn, options, saperly):
@@ -338,14 +355,15 @@ def test_a_closed_terminal_hangs_up(run, spawn, options, saperly):
     assert (caller.wait(), saperly.calls["call_3"]["status"]) == (130, "completed")
 
 
-def test_a_job_resumed_too_late_still_prints_what_it_paid_for(run, do):
+def test_a_job_resumed_too_late_still_prints_what_it_paid_for(run, do, monkeypatch):
     run("provision-numbers", AGENT)
-    late = run("place-calls", CALL, "--no-wait") | {"startedAtMs": 0}
-    assert do("resume", json.dumps(late), status=1)["usage"]["cost"]["value"] == 560_000
+    job, now = run("place-calls", CALL, "--no-wait"), time.time_ns
+    monkeypatch.setattr(time, "time_ns", lambda: now() + 5 * 3600 * 10**9)
+    assert do("resume", job["runId"], status=1)["usage"]["cost"]["value"] == 560_000
 
 
 def test_resuming_with_the_wrong_store_does_not_hang_up(run, ferrule, options, saperly):
     run("provision-numbers", AGENT)
-    job = json.dumps(run("place-calls", CALL, "--no-wait"))
-    assert "--db" in ferrule("resume", job, *options, "--db", "other.db", status=1).stderr
+    job = run("place-calls", CALL, "--no-wait")["runId"]
+    assert "other.db" in ferrule("resume", job, *options, "--db", "other.db", status=1).stderr
     assert saperly.calls["call_3"]["status"] == "in-progress"

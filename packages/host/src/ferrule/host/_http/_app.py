@@ -10,6 +10,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from urllib.parse import urlsplit
 
 from aiohttp import web
+from opentelemetry import context, propagate
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 
 from ferrule.core import ErrorCode, FerruleError, jsonvalue
@@ -62,10 +63,15 @@ class _Routes:
     def _timed(self, name: str, handler: _Handler) -> _Handler:
         async def handle(request: web.Request) -> web.Response:
             start = time.perf_counter()
+            is_traced = "traceparent" in request.headers
+            token = context.attach(propagate.extract(request.headers)) if is_traced else None
             try:
                 response = await handler(request)
             except FerruleError as error:
                 response = respond(turn_away(error))
+            finally:
+                if token:
+                    context.detach(token)
             self._metrics.note_request(name, response.status, time.perf_counter() - start)
             return response
 

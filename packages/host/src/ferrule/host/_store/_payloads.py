@@ -63,8 +63,12 @@ class Payloads:
 
     def find(self, run_id: str) -> bytes | None:
         wanted = sa.select(_payloads.c.content).where(_payloads.c.run_id == run_id, self._fresh())
-        with self._file.reading() as connection:
-            found = connection.scalar(wanted.order_by(_payloads.c.through.desc()).limit(1))
+        try:
+            with self._file.reading() as connection:
+                found = connection.scalar(wanted.order_by(_payloads.c.through.desc()).limit(1))
+        except FerruleError as error:
+            _LOG.warning("results cannot be read again: %s", error)
+            return None
         return None if found is None else bytes(found)
 
     def expire(self) -> None:

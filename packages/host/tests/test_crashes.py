@@ -1,0 +1,117 @@
+"""Real server processes on one database: racing, killed and drained."""
+
+import asyncio
+import contextlib
+import itertools
+import random
+import signal
+
+import aiohttp
+import pytest
+
+
+@pytest.fixture
+def start(site, spawn, reach):
+    def serve():
+        process, said = spawn("serve", "--port", 0, *site.options, until="Listening")
+        return process, reach(said.split()[-1])
+
+    return serve
+
+
+async def test_of_200_calls_on_two_servers_exactly_the_50_that_the_budget_covers_are_made(
+    site, start, vendor
+):
+    site.configure("providers: {mart: {prices: {thing: 0.012347}}}")
+    key, servers = site.key(50 * 0.012347), [start()[1] for _ in range(2)]
+    answers = await asyncio.gather(*(api.run(key) for api in servers * 100))
+    assert sorted(status for status, _ in answers) == [200] * 50 + [402] * 150
+    _, balance = await servers[0]("GET", "/v1/balance", key)
+    charges = sum(run["charge"]["value"] for status, run in answers if status == 200)
+    assert (len(vendor.seen), balance["held"]["value"]) == (50, 0)
+    assert balance["spent"]["value"] == charges == 617_350
+
+
+async def test_after_each_of_20_kills_the_ledger_has_every_request_once(site, start, vendor):
+    key, chance, numbers, answered = site.key(None), random.Random(4), itertools.count(), {}
+
+    async def keep_calling(api):
+        with contextlib.suppress(aiohttp.ClientError):
+            for number in numbers:
+                status, answered[number] = await api.run(key, body={"n": number}, once=str(number))
+                assert status == 200
+
+    process, api = start()
+    checked = 0
+    for _ in range(20):
+        callers = asyncio.gather(*(keep_calling(api) for _ in range(16)))
+        await asyncio.sleep(chance.uniform(0.03, 0.12))
+        process.kill()
+        process.wait()
+        await callers
+        process, api = start()
+
+        runs = {run.id: run for run in site.runs()}
+        assert {run.state for run in runs.values()} <= {"SETTLED", "UNRESOLVED"}
+        assert all(runs[run["runId"]].state == "SETTLED" for run in answered.values())
+        # A repeat names the run that a request has in the ledger, and makes none.
+        seen = [request.json["n"] for request in vendor.seen]
+        repeats = await asyncio.gather(
+            *(api.run(key, body={"n": n}, once=str(n)) for n in seen[checked:])
+        )
+        assert len({run["runId"] for _, run in repeats} & runs.keys()) == len(seen) - checked
+        checked = len(seen)
+        assert len(set(seen)) == checked
+        states = [run.state for run in runs.values()]
+        expected = [states.count(state) * 0.6 for state in ("UNRESOLVED", "SETTLED")]
+        assert site.money() == pytest.approx(expected, abs=1e-7)
+    assert answered
+    assert "UNRESOLVED" in states
+
+
+async def test_a_job_is_resumed_after_a_kill_and_sigterm_lets_a_call_finish(
+    site, start, mart, vendor, until
+):
+    key, (process, api) = site.key(), start()
+    _, job = await api.run(key, "jobs")
+    process.kill()
+    process.wait()
+    mart.jobs["job_0"]["status"] = "done"
+    process, api = start()
+    assert (await api("GET", f"/v1/runs/{job['runId']}?wait=10", key))[1]["kind"] == "COMPLETED"
+
+    calling = asyncio.create_task(api.run(key, body={"stall": True}))
+    await until(lambda: "POST /v1/buy" in vendor.routes)
+    process.send_signal(signal.SIGTERM)
+    await asyncio.sleep(0.2)
+    mart.proceed.set()
+    assert ((await calling)[0], process.wait(), site.money()) == (200, 0, (0, 0.7))
+    assert len(mart.jobs) == 1
+
+
+async def test_a_peers_live_call_is_no_orphan_and_a_late_figure_still_counts(
+    site, start, serving, mart, vendor, until
+):
+    key, (process, api) = site.key(), start()
+    calling = asyncio.create_task(api.run(key, body={"stall": True, "reply": {"cost": 0.2}}))
+    await until(lambda: vendor.seen)
+    process.send_signal(signal.SIGSTOP)
+    for site.shift_ms, state in [(0, "HELD"), (60_000, "UNRESOLVED"), (90_000_000, "SETTLED")]:
+        async with serving():
+            assert [run.state for run in site.runs()] == [state]
+    process.send_signal(signal.SIGCONT)
+    mart.proceed.set()
+    assert ((await calling)[0], site.money(), site.runs()[0].flags) == (200, (0, 0.2), "")
+
+
+async def test_a_second_ctrl_c_gives_up_on_a_call_and_leaves_it_unresolved(
+    site, spawn, ferrule, vendor, until
+):
+    process, _ = spawn("run", "mart#buy", "--body", '{"stall": true}', *site.options, until="")
+    await until(lambda: vendor.seen)
+    for _ in range(2):
+        process.send_signal(signal.SIGINT)
+        assert "Ctrl-C again" in process.stderr.readline()
+        await asyncio.sleep(0.1)
+    assert process.wait() == 130
+    assert "UNRESOLVED" in ferrule("runs", *site.store).stdout

@@ -1,0 +1,143 @@
+"""Whatever is done to the ledger, in whatever groups, its entries add up to its balances."""
+
+import collections
+import tempfile
+from pathlib import Path
+
+from hypothesis import settings
+from hypothesis import strategies as st
+from hypothesis.stateful import Bundle, RuleBasedStateMachine, invariant, rule
+
+from ferrule.core import FerruleError
+from ferrule.host import Access, Ledger, Selection, Tenants
+from ferrule.host._ledger import Admit, End, Grow, new_row
+from ferrule.host._ledger._books import post
+from ferrule.host._ledger._moves import Correct
+from ferrule.host._tariff import Bill
+
+BUDGETS = {"total": 40, "day": 15, "month": 25}  # each tenant is named for its period
+CAP = 12
+bills = st.builds(lambda base, more: Bill(base + more, more, base), *[st.integers(0, 6)] * 2)
+
+
+class Books(RuleBasedStateMachine):
+    runs = Bundle("runs")
+
+    def __init__(self):
+        super().__init__()
+        self.folder, self.now = tempfile.TemporaryDirectory(), 1_801_300_000_000
+        self.database = Access(db=Path(self.folder.name, "a.db"), clock=lambda: self.now).database
+        self.ledger, tenants, self.keys = Ledger(self.database), Tenants(self.database), {}
+        for period, budget in BUDGETS.items():
+            tenants.create(period, budget, period)
+            self.keys[period] = tenants.create_key(period, cap=CAP)[0]
+        #: The moves of the next transaction, and a plain model of those before it.
+        self.waiting, self.model, self.entries = [], {}, []
+
+    def teardown(self):
+        self.commit()
+        self.adds_up()
+        del self.database, self.ledger
+        self.folder.cleanup()
+
+    @rule(
+        target=runs,
+        tenant=st.sampled_from(list(BUDGETS)),
+        capped=st.booleans(),
+        bill=bills,
+        forced=st.booleans(),
+        ticket=st.sampled_from([None, None, b"a", b"b"]),
+    )
+    def admit(self, tenant, capped, bill, forced, ticket):
+        key, fields = self.keys[tenant] * capped, {"terms": "", "state": "HELD", "ticket": ticket}
+        row = new_row(self.now, tenant, key, "a#b", bill, **fields)
+        self.waiting.append(Admit(row, cap=CAP if capped else None, forced=forced))
+        return row.id
+
+    @rule(run=runs, bill=bills, forced=st.booleans())
+    def grow(self, run, bill, forced):
+        self.waiting.append(Grow(run, bill, forced))
+
+    @rule(run=runs, bill=bills, state=st.sampled_from(["SETTLED", "UNRESOLVED", "FREED"]))
+    def end(self, run, bill, state):
+        bill = {"SETTLED": bill, "FREED": Bill()}.get(state)
+        self.waiting.append(End(run, state, bill, frees_ticket=state == "FREED"))
+
+    @rule(run=runs, amount=st.none() | st.integers(0, 9))
+    def correct(self, run, amount):
+        self.waiting.append(Correct(run, amount))
+
+    @rule(hours=st.sampled_from([1, 25]))
+    def pass_time(self, hours):
+        self.commit()
+        self.now += hours * 3_600_000
+        self.ledger.tidy()
+        self.model = {row.id: row for row in self.ledger.runs(Selection())}
+
+    @rule()
+    def commit(self):
+        # A host moves only runs whose admission it has heard of.
+        moves = [m for m in self.waiting if isinstance(m, Admit) or m.run_id in self.model]
+        with self.database.writing() as connection:
+            results = post(connection, self.now, moves)
+        self.waiting = []
+        for move, result in zip(moves, results, strict=True):
+            self.judge(move, result)
+            if not isinstance(result, FerruleError):
+                self.model[result.id] = result
+
+    def fits(self, row, more):
+        length = {"total": 0, "month": 7, "day": 10}[row.tenant]
+        same = [r for r in self.model.values() if r.tenant == row.tenant]
+        same = [r for r in same if r.day[:length] == row.day[:length]]
+        under_cap = not row.key or sum(r.amount for r in same if r.key) + more <= CAP
+        return more <= 0 or (
+            under_cap and sum(r.amount for r in same) + more <= BUDGETS[row.tenant]
+        )
+
+    def judge(self, move, result):
+        is_refused = isinstance(result, FerruleError)
+        if isinstance(move, Admit):
+            earlier = [r for r in self.model.values() if r.ticket and r.ticket == move.new.ticket]
+            fits = move.forced or self.fits(move.new, move.new.amount)
+            assert result == earlier[0] if earlier else is_refused != fits
+            return
+        before = self.model[move.run_id]
+        if isinstance(move, Grow) and before.state == "HELD":
+            assert is_refused != (
+                move.forced or self.fits(before, move.bill.amount - before.amount)
+            )
+        elif isinstance(move, End) and before.state == "SETTLED" and "assumed" not in before.flags:
+            assert result == before
+
+    @invariant()
+    def adds_up(self):
+        with self.database.reading() as connection:
+            read = connection.exec_driver_sql
+            entries = read("SELECT * FROM entries ORDER BY id").all()
+            balances = {row[:3]: row[3:] for row in read("SELECT * FROM balances")}
+        assert entries[: len(self.entries)] == self.entries
+        self.entries, runs = entries, {row.id: row for row in self.ledger.runs(Selection())}
+        assert runs == self.model
+        sums = collections.defaultdict(lambda: (0, 0))
+        for entry in entries:
+            run = runs[entry.run_id]
+            places = {(run.tenant, k, run.day[:n]) for k in ("", run.key) for n in (0, 7, 10)}
+            for place in (*places, run.id):
+                sums[place] = (sums[place][0] + entry.held, sums[place][1] + entry.spent)
+        for run in runs.values():
+            is_settled = run.state in ("SETTLED", "FREED")
+            assert sums.pop(run.id) == ((0, run.amount) if is_settled else (run.amount, 0))
+        assert sums == balances
+        (total,) = self.ledger.spend(Selection(), [])
+        settled = [run for run in runs.values() if run.state == "SETTLED"]
+        assert (total.spent.value, total.markup.value, total.unresolved.value, total.calls) == (
+            sum(run.amount for run in settled),
+            sum(run.markup for run in settled),
+            sum(run.amount for run in runs.values() if run.state == "UNRESOLVED"),
+            len(settled),
+        )
+
+
+TestBooks = Books.TestCase
+TestBooks.settings = settings(max_examples=40, stateful_step_count=60)

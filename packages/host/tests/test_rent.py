@@ -1,0 +1,155 @@
+"""Resources, charged by period."""
+
+import asyncio
+import json
+from urllib.parse import parse_qs, urlsplit
+
+import pytest
+
+from ferrule import host
+from ferrule.core import RunInput
+
+
+@pytest.fixture
+def buy(site):
+    def run(slug, when, budget=100, **reply):
+        site.key(budget)
+        site.set_time(when)
+        return host.run(f"mart#{slug}", RunInput(body={"reply": reply}), site.access("team"))
+
+    return run
+
+
+@pytest.fixture
+def at(site):
+    """Moves the clock, has three hosts charge at once, and gives what is held and spent."""
+
+    async def charge():
+        async with host.Host(site.access()) as running:
+            await host.charge_resources(running)
+
+    async def together():
+        await asyncio.gather(charge(), charge(), charge())
+
+    def move(when):
+        site.set_time(when)
+        asyncio.run(together())
+        return tuple(round(amount, 4) for amount in site.money())  # the clock runs on meanwhile
+
+    return move
+
+
+def owned(site, act):
+    return host.operate(site.access("team"), lambda running, caller: act(running.owned(caller)))
+
+
+def statuses(site):
+    return [one.status for one in owned(site, host.Owned.all)]
+
+
+def test_a_rolling_period_is_charged_once_as_it_begins_and_after_verify(buy, at, site, vendor):
+    buy("box", "2027-01-31T12:00:00")
+    assert site.money() == (0, 2)
+    assert at("2027-02-28T11:59:00") == (0, 2)
+    assert vendor.routes == ["POST /v1/box"]
+    assert at("2027-02-28T12:01:00") == at("2027-03-31T11:59:00") == (0, 4)
+    assert vendor.routes[1:] == ["GET /v1/owned/box_0"]
+    assert at("2027-06-01T00:00:00") == (0, 10)
+
+
+def test_a_period_is_not_charged_again_after_a_crash_that_lost_the_resources_place(buy, at, site):
+    buy("box", "2027-01-01T00:00:00")
+    assert at("2027-03-02T00:00:00") == (0, 6)
+    with site.access().database.writing() as connection:
+        connection.exec_driver_sql("UPDATE resources SET charged_until_ms = NULL, due_at_ms = 0")
+    assert at("2027-03-03T00:00:00") == (0, 6)
+
+
+@pytest.mark.parametrize(("observed", "rent"), [("3.50", 3.5), ("1", 2)])
+def test_a_fixed_line_is_the_greater_of_the_card_and_what_was_observed(buy, at, observed, rent):
+    buy("box", "2027-01-01T00:00:00", rent=observed)
+    assert at("2027-02-02T00:00:00") == (0, 2 * rent)
+
+
+def test_a_purchase_needs_a_budget_that_covers_its_first_period(buy, vendor, fails):
+    with fails("BUDGET_EXCEEDED", "needs $2.00"):
+        buy("box", "2027-01-01T00:00:00", budget=1.99)
+    assert vendor.seen == []
+
+
+def test_a_calendar_period_is_pro_rated_and_its_meter_is_held_then_settled_with_its_tail(
+    buy, at, site, mart, vendor
+):
+    buy("disk", "2027-01-22T00:00:00")
+    mart.metered = {"2027-01-22": "0.25"}
+    assert at("2027-01-25T00:00:00") == (0.25, 1)
+    mart.metered = {"2027-01-22": "0.40", "2027-02-01": "0.05"}
+    assert at("2027-02-01T00:30:00") == (0.40, 4.1)
+    mart.metered["2027-01-22"] = "0.45"
+    assert at("2027-02-01T01:00:01") == (0.05, 4.55)
+    site.set_time("2027-02-10T00:00:00")
+    owned(site, lambda mine: mine.release("mart/disk", "disk_0"))
+    mart.metered["2027-02-01"] = "0.30"
+    assert at("2027-02-10T01:00:01") == at("2027-09-01T00:00:00") == (0, 4.85)
+    window = parse_qs(urlsplit(vendor.seen[-1].target).query)
+    assert [window[name][0][:16] for name in ("start", "end")] == [
+        "2027-02-01T00:00",
+        "2027-02-10T00:00",
+    ]
+
+
+def test_a_meter_that_cannot_be_read_for_a_week_is_unresolved(buy, at, site, mart):
+    buy("disk", "2027-01-22T00:00:00")
+    mart.metered = {"2027-01-22": "0.25"}
+    at("2027-01-23T00:00:00")
+    owned(site, lambda mine: mine.release("mart/disk", "disk_0"))
+    mart.mishaps["GET"] = [500] * 9
+    for when, states in [("01-29", []), ("01-31", ["UNRESOLVED"])]:
+        assert at(f"2027-{when}T00:00:00") == (0.25, 1)
+        assert [run.state for run in site.runs(state="UNRESOLVED")] == states
+
+
+def test_an_outage_delays_a_charge_and_a_resource_that_is_gone_is_not_charged(buy, at, site, mart):
+    buy("box", "2027-01-01T00:00:00")
+    mart.mishaps["GET"] = [503]
+    assert at("2027-02-01T00:01:00") == (0, 2)
+    assert at("2027-02-01T00:12:00") == (0, 4)
+    mart.owned["box_0"] = False
+    assert (at("2027-04-02T00:00:00"), statuses(site)) == ((0, 4), ["missing"])
+    owned(site, lambda mine: mine.release("mart/box", "box_0"))
+    assert at("2027-04-03T00:00:00") == (0, 4)
+
+
+def test_an_unpaid_resource_is_flagged_and_kept_and_pays_when_the_budget_allows(
+    buy, at, site, mart
+):
+    buy("box", "2027-01-01T00:00:00", budget=3)
+    assert (at("2027-02-02T00:00:00"), statuses(site)) == ((0, 2), ["unpaid"])
+    assert (at("2027-03-02T00:00:00"), statuses(site)) == ((0, 4), ["unpaid"])
+    assert [run.flags for run in site.runs(flag="over-budget")] == ["over-budget"]
+    site.tenants.set_budget("team", 10**7)
+    assert (at("2027-03-02T00:00:01"), statuses(site)) == ((0, 6), ["active"])
+    assert mart.owned == {"box_0": True}
+
+
+def test_only_the_operators_policy_releases_an_unpaid_resource(buy, at, site, mart):
+    site.configure("release_unpaid_after_days: 7")
+    buy("box", "2027-01-01T00:00:00", budget=3)
+    for when, is_kept in [("02-02", True), ("02-08", True), ("02-10", False)]:
+        at(f"2027-{when}T00:00:00")
+        assert mart.owned["box_0"] is is_kept
+    assert (at("2027-06-01T00:00:00"), statuses(site)) == ((0, 4), [])
+
+
+def test_the_command_charges_what_is_due(buy, site, ferrule):
+    buy("box", "2020-01-01T00:00:00")
+    ferrule("resources", "charge", *site.options)
+    (row,) = json.loads(ferrule("spend", "--endpoint", "mart/box", "--json", *site.store).stdout)
+    assert row["spent"]["value"] == row["calls"] * 2_000_000 > 100_000_000
+
+
+async def test_a_server_charges_by_itself(site, serving, until):
+    async with serving() as api:
+        await api.run(site.key(), "box")
+        site.shift_ms = 32 * 86_400_000
+        await until(lambda: site.money() == (0, 4))
