@@ -19,3 +19,13 @@ engine:
   logging:
     level: warning
   stages: {}
+
+# The operator's prices, instances and limits.
+host:
+  markup_percent: 0
+  providers: {}
+  release_unpaid_after_days: null
+  keep_payloads_hours: 24
+  max_payload_bytes: 1073741824
+  max_request_bytes: 8388608
+  max_runs_per_tenant: 1000

@@ -1,4 +1,4 @@
-"""Runs the official MCP conformance suite on `ferrule serve`. It needs Node.js and npm.
+"""Runs the official MCP conformance suite on `ferrule serve`. It needs Node.js 22 or later.
 
 uv run python tools/mcp_conformance.py [ARGUMENTS FOR THE SUITE]
 """
