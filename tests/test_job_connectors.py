@@ -86,11 +86,11 @@ async def test_kling_refusing_with_a_200_is_an_error(load, vendor):
 
 async def test_a_firecrawl_crawl_that_fails_is_billed_and_gives_all_its_pages(load, vendor, slept):
     failed = {"status": "failed", "creditsUsed": 900, "data": [1], "next": "more"}
-    vendor.answers_in_turn({"id": "c"}, ({}, 429), failed, {"data": [2]})
+    vendor.answers_in_turn({"id": "c"}, *[({}, 429)] * 3, failed, {"data": [2]})
     result = await load("firecrawl#crawl").run(SITE)
     assert (result.is_provider_error, result.usage.units) == (True, {"credit": 900})
     assert result.output == {"status": "failed", "data": [1, 2]}
-    assert (slept, vendor.routes[-1]) == ([10, 30], "GET /v2/crawl/c?skip=1")
+    assert (slept[::3], vendor.routes[-1]) == ([10, 30], "GET /v2/crawl/c?skip=1")
 
 
 async def test_a_stopped_firecrawl_crawl_settles(load, vendor):

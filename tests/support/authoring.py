@@ -17,6 +17,7 @@ from ferrule.core import (
     Request,
     Resource,
     ResourceLifecycle,
+    Retry,
     presets,
     resource_usage,
 )
@@ -31,7 +32,7 @@ def provider(**sections):
     defaults = {
         "name": "acme",
         "meta": META,
-        "request": Request(base_url=f"{ORIGIN}/v1"),
+        "request": Request(base_url=f"{ORIGIN}/v1", retry=Retry(attempts=1)),
         "auth": Auth(inject=presets.auth.header("x-api-key")),
         "usage": Metering(consolidate=presets.usage.per_call()),
     }

@@ -159,7 +159,7 @@ async def test_a_call_that_cannot_be_metered_is_never_reported_as_free(load, fai
         {"input": Input(check=lambda data, utils: False)},
         {"input": Input(to_request=lambda data, utils: {"body": 1})},
         {"input": Input(to_request=lambda data, utils: RunInput(body={1}))},
-        {"input": Input(to_request=lambda data, utils: RunInput(headers={"a": 1}))},
+        {"input": Input(to_request=lambda data, utils: RunInput(headers={"a": {1}}))},
         {"auth": Auth(inject=lambda data, utils: None)},
         {"auth": Auth(inject=lambda data, utils: data.request.with_header("Host", "b"))},
         {"auth": Auth(inject=lambda data, utils: data.request.with_query("key", 1))},

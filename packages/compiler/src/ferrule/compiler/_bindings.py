@@ -7,7 +7,7 @@ from ferrule.core import BindingDoc, BindingsDoc, jsonpath
 from ferrule.core.schema import Schema
 from ferrule.core.suggest import nearest
 
-from ._intake import Leaves, values
+from ._intake import Leaf, values
 from ._layers import Layers
 
 _PURPOSES = ("provisions", "uses", "updates", "releases", "reads")
@@ -31,7 +31,10 @@ def bindings_doc(
                 add(site, message, 'Say where the input names the instance: key="$.body.id".')
             if "ensure" in leaves and purpose not in ("uses", "reads"):
                 add(site, f"`ensure` cannot be in `{purpose}`", "Move it to `uses` or `reads`.")
-            if fields.get("key") is not None and (last := _last_step(layers, leaves, inputs)):
+            if fields.get("key") is not None and (
+                # A key that named nothing would gate nothing.
+                last := declared_field(layers, leaves["key"], inputs)
+            ):
                 if (alias := fields.setdefault("alias", last)) in aliases:
                     add(site, f"two bindings have the alias {alias!r}", "Give one an `alias`.")
                 aliases.add(alias)
@@ -44,9 +47,8 @@ def bindings_doc(
     return BindingsDoc(**purposes) if purposes else None
 
 
-def _last_step(layers: Layers, leaves: Leaves, inputs: Mapping[str, Any]) -> str | None:
-    """A key that named nothing would gate nothing, so the input's schema must declare it."""
-    key = leaves["key"]
+def declared_field(layers: Layers, key: Leaf, inputs: Mapping[str, Any]) -> str | None:
+    """The last step of a path into the input. One that its schemas do not declare is reported."""
     try:
         part, *steps = jsonpath.steps(key.value)
     except (jsonpath.PathError, ValueError):
@@ -59,7 +61,7 @@ def _last_step(layers: Layers, leaves: Leaves, inputs: Mapping[str, Any]) -> str
         return str([part, *steps][-1])
     layers.intake.problems.add(
         key.site,
-        f"the key {key.value!r} names no field that the input declares",
+        f"{key.value!r} names no field that the input declares",
         "Start it with $.body, $.queryParams or $.pathParams, and use the field's JSON name.",
     )
     return None

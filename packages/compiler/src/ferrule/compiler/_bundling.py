@@ -1,6 +1,6 @@
 """The pure mapping from definitions to a bundle."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 import msgspec
@@ -18,8 +18,10 @@ from ferrule.core import (
     ProviderDoc,
     Resource,
     SealableDoc,
+    intern_schema,
     intern_schemas,
 )
+from ferrule.core.schema import with_shared
 from ferrule.core.suggest import nearest
 
 from ._config import Defaults
@@ -95,11 +97,13 @@ class Bundling:
         endpoints: Sequence[Endpoint],
         resources: Sequence[Resource | None],
     ) -> None:
+        library = provider.schemas if provider else None
+        self._intake.shared = library if isinstance(library, Mapping) else {}
+        shared = self._leaves(provider) if provider else {}
         of_endpoints = [(self._leaves(endpoint), endpoint.site) for endpoint in endpoints]
         of_resources = [(self._leaves(part), part.site) for part in resources if part]
         if provider is None:
             return
-        shared = self._leaves(provider)
         if (name := shared["name"].value) is None:
             return
         try:
@@ -132,7 +136,7 @@ class Bundling:
     def bundle(self, defaults: Defaults, *, frozen_meta: bool = False) -> Bundle:
         """Raises `CompileError` with every problem, if there is any."""
         self._problems.raise_any()
-        schemas: dict[str, Json] = {}
+        schemas: dict[str, msgspec.Raw] = {}
         endpoints = {
             name: intern_schemas(self.endpoints[name].doc(defaults), schemas)
             for name in sorted(self.endpoints)
@@ -141,6 +145,7 @@ class Bundling:
             name: intern_schemas(resource_doc(self._resources[name], name, defaults), schemas)
             for name in sorted(self._resources)
         }
+        described = {n: e.description for n, e in sorted(self.endpoints.items()) if e.description}
         providers = {
             name: ProviderDoc(
                 name=name,
@@ -149,6 +154,7 @@ class Bundling:
                 endpoints=[],
                 resources=[doc.id for doc in resources.values() if doc.provider == name],
                 webhooks=webhook_docs(layers, name, defaults),
+                schemas=_shared_by_descriptions(layers, described, schemas),
             )
             for name, layers in sorted(self._providers.items())
         }
@@ -177,5 +183,18 @@ class Bundling:
             resources=resources,
             taxonomy=taxonomy,
             fn_table={key: self._intake.hooks.table[key] for key in keys},
+            descriptions={
+                name: intern_schema(schema, schemas) for name, schema in described.items()
+            },
             schema_table=dict(sorted(schemas.items())),
         )
+
+
+def _shared_by_descriptions(
+    provider: Layers, described: Mapping[str, Json], table: dict[str, msgspec.Raw]
+) -> dict[str, str]:
+    if not (library := provider.get("schemas")):
+        return {}
+    own = [one for name, one in described.items() if name.startswith(f"{provider.get('name')}#")]
+    reached = with_shared({"anyOf": own}, library.get).get("$defs", {})
+    return {name: intern_schema(schema, table) for name, schema in reached.items()}

@@ -7,10 +7,10 @@ from typing import Any
 import msgspec
 
 from ferrule.core import EndpointDoc, InputDoc, LifecycleDoc, UsageDoc, presets
-from ferrule.core.http import PLACEHOLDER
+from ferrule.core.http import PLACEHOLDER, is_callers_header
 from ferrule.core.schema import Schema
 
-from ._bindings import bindings_doc
+from ._bindings import bindings_doc, declared_field
 from ._config import Defaults
 from ._layers import Layers
 
@@ -45,6 +45,30 @@ class Fusion:
         if self._path_params:
             inputs["pathParams"] = self._path_params
         self._bindings = bindings_doc(layers, inputs, resources)
+        self._check_headers()
+        self._check_paging(inputs | {"headers": layers.get("input.headers") or {}})
+        #: Of its output, for people and agents.
+        self.description = layers.get("output.describes")
+
+    def _check_headers(self) -> None:
+        layers = self._layers
+        if (schema := layers.get("input.headers")) is None:
+            return
+        fixed = [*layers.merged("request.headers"), layers.get("request.idempotency_header") or ""]
+        for name in Schema(schema).fields():
+            if not is_callers_header(name) or name.lower() in map(str.lower, fixed):
+                message = f"a caller cannot be given the header {name!r}"
+                layers.report("input.headers", message, "Leave it to `auth` or `request`.")
+
+    def _check_paging(self, inputs: Mapping[str, Any]) -> None:
+        layers = self._layers
+        if (paging := layers.get("paging")) is None:
+            return
+        if hasattr(paging, "param"):
+            declared_field(layers, layers.closest["paging"]._replace(value=paging.param), inputs)
+        elif "lifecycle.start" in layers.closest or self._bindings:
+            message = "a next URL cannot be followed through a lifecycle or an ownership gate"
+            layers.report("paging", message, "Page by a cursor, a number or an offset.")
 
     def _id(self) -> str | None:
         layers = self._layers
@@ -118,6 +142,7 @@ class Fusion:
                 body=get("input.body"),
                 query_params=get("input.query_params"),
                 path_params=self._path_params,
+                header_params=get("input.headers"),
                 check=get("input.check"),
                 to_request=get("input.to_request"),
             ),
@@ -135,6 +160,7 @@ class Fusion:
             ),
             lifecycle=lifecycle,
             resources=self._bindings,
+            paging=get("paging"),
             account_wide=bool(get("account_wide")),
             webhook_only=bool(get("webhook_only")),
         )

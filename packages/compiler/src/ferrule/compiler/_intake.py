@@ -7,9 +7,9 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 
 import msgspec
 
-from ferrule.core import Definition, Site, jsonvalue
+from ferrule.core import STYLES_BY_PLACE, Definition, Json, Site, jsonpath, jsonvalue
 from ferrule.core.http import check_header, split_url
-from ferrule.core.schema import Schema, SchemaError
+from ferrule.core.schema import Schema, SchemaError, with_shared
 
 from ._hooks import Hooks
 from ._problems import Problems
@@ -73,6 +73,8 @@ class Intake:
         self.problems = problems
         self._sources = Sources()
         self.hooks = Hooks(self._sources, problems)
+        #: The shared schemas of the provider that is being taken in.
+        self.shared: Mapping[str, Json] = {}
         self._enforceable: set[tuple[bytes, bool]] = set()
 
     def leaves(self, definition: Definition, prefix: str = "") -> Leaves:
@@ -116,6 +118,8 @@ class Intake:
                 return self.hooks.compile(value, name, site, field.is_async)
             if name == "auth.credentials":
                 return credential_fields(value)
+            if name == "output.describes":
+                return schema_of(value)
             if field.kind is Any:
                 return self._schema(value, is_input=name.startswith("input."))
             return _data(name, value, field.kind)
@@ -123,12 +127,12 @@ class Intake:
             for problem in error.problems:
                 remedy = "Change the schema: a rule that cannot be enforced is never dropped."
                 self.problems.add(site, f"in `{name}`, {problem}", remedy)
-        except (ValueError, TypeError) as error:
+        except (ValueError, TypeError, jsonpath.PathError) as error:
             self.problems.add(site, f"`{name}` is not valid: {error}", _REMEDIES.get(name, _REMEDY))
         return None
 
     def _schema(self, shape: Any, is_input: bool) -> dict[str, Any]:
-        source = schema_of(shape)
+        source = with_shared(schema_of(shape), self.shared.get)
         if (key := (jsonvalue.encode(source), is_input)) not in self._enforceable:
             schema = Schema(source)
             if is_input:
@@ -165,6 +169,26 @@ def _data(name: str, value: Any, kind: Any) -> Any:
             check_header(header, text or "")
         if len({header.lower() for header in value}) < len(value):
             raise ValueError("two names differ only in case")
+    elif name == "request.content_type":
+        check_header("Content-Type", value)
+    elif name == "request.idempotency_header":
+        check_header(value, "")
+    elif name == "request.styles":
+        for key, style in value.items():
+            if (place := key.partition(".")[0]) not in STYLES_BY_PLACE or place == key:
+                raise ValueError(
+                    f"{key!r} is not PLACE.name, with one of {', '.join(STYLES_BY_PLACE)}"
+                )
+            if style.style not in STYLES_BY_PLACE[place]:
+                raise ValueError(f"{key} can be {', '.join(STYLES_BY_PLACE[place])}")
+            check_header("Content-Type", style.content_type or "")
+    elif name == "paging":
+        for path in (value.items, getattr(value, "last_item", None) or "$"):
+            jsonpath.steps(path)
+        for place in value.places():
+            jsonpath.steps(place) if place.startswith("$") else check_header(place, "")
+    elif name == "schemas":
+        jsonvalue.check(value)
     elif name == "meta.summary" and len(value.splitlines()) > 1:
         raise ValueError("it has several lines")
     return value

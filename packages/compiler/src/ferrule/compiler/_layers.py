@@ -1,6 +1,5 @@
 """A provider's leaves under an endpoint's or a resource's, and what any doc takes from them."""
 
-import inspect
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -22,13 +21,11 @@ from ferrule.core import (
 )
 from ferrule.core.http import split_url
 
+from . import _auth
 from ._config import Defaults
 from ._intake import Intake, Leaves
 
 _D = TypeVar("_D", bound=SealableDoc)
-
-_USUAL = [CredentialField("apiKey")]
-_ONE_FIELD = (inspect.unwrap(presets.auth.header), inspect.unwrap(presets.auth.bearer))
 
 _REMEDIES = {
     "request.base_url": 'Set `request=Request(base_url="https://...")`.',
@@ -76,13 +73,26 @@ class Layers:
             self._check_credential_field()
 
     def _check_credential_field(self) -> None:
-        inject = self.closest["auth.inject"].written if "auth.inject" in self.closest else None
-        fields = self.get("auth.credentials") if "auth.credentials" in self.closest else _USUAL
-        if fields and isinstance(inject, AppliedPreset) and inject.factory in _ONE_FIELD:
-            names = [field.name for field in fields]
-            if (field := inject.args[-1]) not in names:
+        if self.get("auth.inject") is None:
+            return
+        inject = self.closest["auth.inject"].written
+        try:
+            _auth.oauth(inject)
+        except ValueError as error:
+            self.report(
+                "auth.inject", f"`auth.inject` is not valid: {error}", "Check its arguments."
+            )
+        if "auth.credentials" in self.closest and self.get("auth.credentials") is None:
+            return
+        names = [field.name for field in self._credentials()]
+        for field in _auth.needed_fields(inject):
+            if field not in names:
                 message = f"`auth.inject` sends {field!r}, but the credential's fields are {names}"
                 self.report("auth.inject", message, "Name one of them with `field=`.")
+
+    def _credentials(self) -> list[CredentialField]:
+        inject = self.closest["auth.inject"].written
+        return self.get("auth.credentials") or _auth.implied_fields(inject)
 
     def meta(self) -> MetaDoc:
         own = self.own or self.provider
@@ -106,17 +116,27 @@ class Layers:
             headers=self.merged("request.headers", str.lower),
             query=self.merged("request.query"),
             timeout_ms=self.get("request.timeout_ms") or defaults.request_timeout_ms,
+            content_type=self.get("request.content_type") or "application/json",
+            styles=self.merged("request.styles"),
+            idempotency_header=self.get("request.idempotency_header"),
+            retry=self.get("request.retry"),
+            rate_limit=self.get("request.rate_limit"),
         )
 
     def auth(self) -> AuthDoc:
-        fields = self.get("auth.credentials") or _USUAL
         is_open = self.is_preset("auth.inject", presets.auth.none)
-        return AuthDoc(inject=self.get("auth.inject"), credentials=[] if is_open else fields)
+        return AuthDoc(
+            inject=self.get("auth.inject"),
+            credentials=[] if is_open else self._credentials(),
+            oauth=_auth.oauth(self.closest["auth.inject"].written),
+        )
 
     def replies(self) -> OutputDoc:
         """How replies are read, without what an endpoint then does with them."""
+        places = self.get("paging").places() if self.get("paging") else []
+        headers = [*(self.get("output.headers") or ()), *(p for p in places if p[0] != "$")]
         return OutputDoc(
-            headers=sorted({name.lower() for name in self.get("output.headers") or ()}),
+            headers=sorted({name.lower() for name in headers}),
             exact_numbers=bool(self.get("output.exact_numbers")),
         )
 

@@ -22,7 +22,15 @@ from ._abi import (
     ToRequestHook,
     Usage,
 )
-from ._bundle import Bundle, Sealed, SealedResource, SealedUnit, SealedWebhook, intern_schemas
+from ._bundle import (
+    Bundle,
+    Sealed,
+    SealedResource,
+    SealedUnit,
+    SealedWebhook,
+    intern_schema,
+    intern_schemas,
+)
 from ._definitions import (
     Auth,
     Binding,
@@ -59,6 +67,7 @@ from ._docs import (
     LifecycleDoc,
     MetaDoc,
     MeterDoc,
+    OAuthDoc,
     OutputDoc,
     ProviderDoc,
     RequestDoc,
@@ -94,6 +103,7 @@ from ._effects import (
 from ._errors import ErrorCode, FerruleError
 from ._marks import AppliedPreset, helper, is_helper, preset
 from ._money import Money, is_quantity
+from ._paging import CursorPages, LinkPages, NextUrlPages, NumberedPages, OffsetPages, Paging
 from ._pricing import Charge, Price, charge
 from ._rate_card import Consumes, EstimatedLine, FixedLine, Period, Rate, RateCard, Span
 from ._routing import (
@@ -111,6 +121,7 @@ from ._routing import (
     Subscription,
     Unhandled,
 )
+from ._sending import STYLES_BY_PLACE, RateLimit, Retry, Style
 from ._utils import JsonUtil, MoneyUtil, TextUtil, Utils
 from ._verify import Verify
 from ._versions import DOC_FORMAT_SINCE, FN_ABI_SINCE
@@ -121,6 +132,7 @@ __version__ = "0.1.0"
 __all__ = [
     "DOC_FORMAT_SINCE",
     "FN_ABI_SINCE",
+    "STYLES_BY_PLACE",
     "AppliedPreset",
     "Auth",
     "AuthDoc",
@@ -142,6 +154,7 @@ __all__ = [
     "ConsolidateHook",
     "Consumes",
     "CredentialField",
+    "CursorPages",
     "Definition",
     "Delivery",
     "Endpoint",
@@ -168,6 +181,7 @@ __all__ = [
     "JsonUtil",
     "Lifecycle",
     "LifecycleDoc",
+    "LinkPages",
     "LiveUtils",
     "MetaDoc",
     "Meter",
@@ -178,10 +192,15 @@ __all__ = [
     "Metering",
     "Money",
     "MoneyUtil",
+    "NextUrlPages",
+    "NumberedPages",
+    "OAuthDoc",
+    "OffsetPages",
     "Output",
     "OutputDoc",
     "OutputHook",
     "OwnedResource",
+    "Paging",
     "Period",
     "PhaseHook",
     "Price",
@@ -190,6 +209,7 @@ __all__ = [
     "Provision",
     "Rate",
     "RateCard",
+    "RateLimit",
     "Refresh",
     "Request",
     "RequestDoc",
@@ -201,6 +221,7 @@ __all__ = [
     "ResourceLifecycleDoc",
     "ResourceOp",
     "ResourceWindow",
+    "Retry",
     "Route",
     "RouteHook",
     "RunInfo",
@@ -220,6 +241,7 @@ __all__ = [
     "StartRun",
     "Step",
     "StopHook",
+    "Style",
     "SubscribeHook",
     "Subscription",
     "TextUtil",
@@ -237,6 +259,7 @@ __all__ = [
     "charge",
     "doc_hash",
     "helper",
+    "intern_schema",
     "intern_schemas",
     "is_helper",
     "is_quantity",

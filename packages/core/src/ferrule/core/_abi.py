@@ -22,8 +22,8 @@ class RunInput(Value, frozen=True, kw_only=True, forbid_unknown_fields=True):
     body: Json = UNSET
     query_params: dict[str, Json] = {}
     path_params: dict[str, Json] = {}
-    #: Only `input.to_request` may set these. A caller's headers are refused.
-    headers: dict[str, str] = {}
+    #: A caller may give only those that the endpoint declares. `Cookie` is an object of cookies.
+    headers: dict[str, Json] = {}
 
 
 class Usage(Value, frozen=True):
@@ -54,7 +54,8 @@ class RequestParts(Value, frozen=True, kw_only=True):
 
     method: str
     url: str
-    query: tuple[tuple[str, str], ...] = ()
+    #: A value of several texts is written with commas between them.
+    query: tuple[tuple[str, str | tuple[str, ...]], ...] = ()
     headers: dict[str, str] = {}
     body: Json = UNSET
 

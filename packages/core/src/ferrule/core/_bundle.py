@@ -18,6 +18,7 @@ from ._docs import (
 )
 from ._errors import ErrorCode, FerruleError
 from .jsonvalue import Json, canonical, digest, encode
+from .schema import with_shared
 from .suggest import unknown_id
 
 _D = TypeVar("_D", bound=SealableDoc)
@@ -56,7 +57,10 @@ class Bundle(Doc, frozen=True, kw_only=True):
     resources: dict[str, ResourceDoc] = {}
     taxonomy: dict[str, CategoryDoc]
     fn_table: dict[str, FnEntry]
-    schema_table: dict[str, Json]
+    #: Each is decoded only when it is needed.
+    schema_table: dict[str, msgspec.Raw]
+    #: By endpoint: the key of a schema that describes its output, and is not enforced.
+    descriptions: dict[str, str] = {}
 
     @classmethod
     def from_json(cls, text: bytes) -> Self:
@@ -97,20 +101,37 @@ class Bundle(Doc, frozen=True, kw_only=True):
                 ErrorCode.BAD_DOC, f"{name} needs {error}, which the bundle lacks"
             ) from None
 
+    def description(self, endpoint_id: str) -> SchemaDoc | None:
+        """What the endpoint's output is said to look like."""
+        if (key := self.descriptions.get(endpoint_id)) is None:
+            return None
+        shared = self.providers[self.endpoints[endpoint_id].provider].schemas
+        return with_shared(
+            self._schema(key), lambda n: self._schema(shared[n]) if n in shared else None
+        )
+
+    def _schema(self, key: str) -> Json:
+        return msgspec.json.decode(self.schema_table[key])
+
     def _expand(self, pointer: SchemaDoc) -> SchemaDoc:
-        schema = dict(self.schema_table[pointer["$ref"]])
+        schema: SchemaDoc = self._schema(pointer["$ref"])
         if "$defs" in pointer:
-            schema["$defs"] = {n: self.schema_table[p["$ref"]] for n, p in pointer["$defs"].items()}
+            schema["$defs"] = {n: self._schema(p["$ref"]) for n, p in pointer["$defs"].items()}
         return schema
 
 
-def intern_schemas(doc: _D, table: dict[str, Json]) -> _D:
+def intern_schema(schema: Json, table: dict[str, msgspec.Raw]) -> str:
+    key = digest(canonical(schema))
+    if key not in table:
+        table[key] = msgspec.Raw(encode(schema))
+    return key
+
+
+def intern_schemas(doc: _D, table: dict[str, msgspec.Raw]) -> _D:
     """Move a sealed doc's schemas into `table`, each of their `$defs` as an entry of its own."""
 
     def store(schema: Json) -> SchemaDoc:
-        key = digest(canonical(schema))
-        table.setdefault(key, schema)
-        return {"$ref": key}
+        return {"$ref": intern_schema(schema, table)}
 
     def point(schema: SchemaDoc) -> SchemaDoc:
         pointer = store({key: value for key, value in schema.items() if key != "$defs"})

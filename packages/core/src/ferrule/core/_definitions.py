@@ -8,9 +8,11 @@ import msgspec
 
 from ._abi import CheckHook, ConsolidateHook, EstimateHook, InjectHook, OutputHook, ToRequestHook
 from ._effects import EnsureHook, MeterHook, PhaseHook, ResourceHook, SeedHook, StopHook
+from ._paging import Paging
 from ._pricing import Price
 from ._rate_card import RateCard
 from ._routing import RouteHook, SubscribeHook
+from ._sending import RateLimit, Retry, Style
 from ._verify import Verify
 from .http import Method
 
@@ -65,6 +67,14 @@ class Request(Definition, frozen=True, kw_only=True):
     #: Query parameters that are always sent. Merged by name, and None removes.
     query: Mapping[str, str | None] = {}
     timeout_ms: Annotated[int, msgspec.Meta(ge=1, le=86_400_000)] | None = None
+    #: Of the body: JSON, which is the default, a form, multipart, or any other type for raw bytes.
+    content_type: _Text | None = None
+    #: By `queryParams.NAME`, and likewise `pathParams`, `headers`, `cookies` and a form's `body`.
+    styles: Mapping[str, Style] = {}
+    #: The header by which the vendor knows a repeat. With one, any request can be sent again.
+    idempotency_header: _Text | None = None
+    retry: Retry | None = None
+    rate_limit: RateLimit | None = None
 
 
 class Auth(Definition, frozen=True, kw_only=True):
@@ -77,6 +87,8 @@ class Input(Definition, frozen=True, kw_only=True):
     body: Shape = None
     query_params: Shape = None
     path_params: Shape = None
+    #: An object whose properties are the only headers that a caller may send.
+    headers: Shape = None
     #: Rules that span fields. It runs after the schemas.
     check: CheckHook | None = None
     to_request: ToRequestHook | None = None
@@ -85,6 +97,8 @@ class Input(Definition, frozen=True, kw_only=True):
 class Output(Definition, frozen=True, kw_only=True):
     #: What a successful call's final output must satisfy.
     schema: Shape = None
+    #: A schema that `inspect` shows. It is never checked, and is not in the sealed unit.
+    describes: Shape = None
     from_response: OutputHook | None = None
     from_error: OutputHook | None = None
     #: The reply headers that reach hooks, results and fixtures.
@@ -167,6 +181,8 @@ class Provider(_Sections, frozen=True, kw_only=True):
 
     name: str
     lifecycle: Lifecycle | None = None
+    #: JSON Schemas that its endpoints' own can name as `#/$defs/NAME`.
+    schemas: Mapping[str, dict[str, Any] | bool] = {}
     #: The vendor account's own streams, by slug.
     webhooks: Mapping[str, Webhook] = {}
 
@@ -178,6 +194,7 @@ class Endpoint(_Sections, frozen=True, kw_only=True):
     #: False opts out of the provider's.
     lifecycle: Lifecycle | Literal[False] | None = None
     resources: Bindings | None = None
+    paging: Paging | None = None
     #: A webhook's route starts it, and tenants cannot.
     webhook_only: bool | None = None
 

@@ -8,8 +8,10 @@ from typing import Annotated, Any, Literal, Self, TypeAlias
 
 import msgspec
 
+from ._paging import Paging
 from ._pricing import Price
 from ._rate_card import RateCard
+from ._sending import RateLimit, Retry, Style
 from ._verify import Verify
 from .http import Method
 from .jsonvalue import Json, canonical, copy, digest
@@ -88,6 +90,11 @@ class RequestDoc(Doc, frozen=True, kw_only=True):
     headers: dict[str, str] = {}
     query: dict[str, str] = {}
     timeout_ms: Annotated[int, msgspec.Meta(ge=1)]
+    content_type: str = "application/json"
+    styles: dict[str, Style] = {}
+    idempotency_header: str | None = None
+    retry: Retry | None = None
+    rate_limit: RateLimit | None = None
 
 
 class CredentialField(Doc, frozen=True):
@@ -96,17 +103,37 @@ class CredentialField(Doc, frozen=True):
     description: str | None = None
 
 
+class OAuthDoc(Doc, frozen=True, kw_only=True):
+    """The transport gets a token there, and gives it to `inject` as `accessToken`."""
+
+    grant: Literal["client_credentials", "refresh_token"]
+    token_url: str
+    scopes: list[str] = []
+    #: Where the client's id and secret go: in a `basic` header, or in the `body`.
+    client_auth: Literal["basic", "body"] = "basic"
+    #: Further fields of the token request, such as an `audience`.
+    extra: dict[str, str] = {}
+
+
 class AuthDoc(Doc, frozen=True, kw_only=True):
     inject: FnRef
     credentials: list[CredentialField]
+    oauth: OAuthDoc | None = None
 
 
 class InputDoc(Doc, frozen=True, kw_only=True):
     body: SchemaDoc | None = None
     query_params: SchemaDoc | None = None
     path_params: SchemaDoc | None = None
+    header_params: SchemaDoc | None = msgspec.field(default=None, name="headers")
     check: FnRef | None = None
     to_request: FnRef | None = None
+
+    def parts(self) -> dict[str, SchemaDoc]:
+        """The schemas that it has, by the names of their parts in an input's JSON."""
+        found = (self.body, self.query_params, self.path_params, self.header_params)
+        named = zip(("body", "queryParams", "pathParams", "headers"), found, strict=True)
+        return {name: schema for name, schema in named if schema is not None}
 
 
 class OutputDoc(Doc, frozen=True, kw_only=True):
@@ -189,7 +216,9 @@ class SealableDoc(Doc, frozen=True, kw_only=True):
         return changed
 
 
-_SCHEMA_FIELDS = frozenset({"body", "query_params", "path_params", "schema", "data"})
+_SCHEMA_FIELDS = frozenset(
+    {"body", "query_params", "path_params", "header_params", "schema", "data"}
+)
 
 
 def _parts(holder: Any, prefix: str = "") -> Iterator[tuple[str, FnRef | SchemaDoc]]:
@@ -222,6 +251,7 @@ class EndpointDoc(SealableDoc, frozen=True, kw_only=True):
     usage: UsageDoc
     lifecycle: LifecycleDoc | None = None
     resources: BindingsDoc | None = None
+    paging: Paging | None = None
     account_wide: bool = False
     webhook_only: bool = False
 
@@ -269,6 +299,8 @@ class ProviderDoc(Doc, frozen=True, kw_only=True):
     endpoints: list[str]
     resources: list[str] = []
     webhooks: dict[str, WebhookDoc] = {}
+    #: The shared schemas that descriptions reach: by name, their keys in the bundle's table.
+    schemas: dict[str, str] = {}
 
 
 class CategoryDoc(Doc, frozen=True, kw_only=True):

@@ -21,6 +21,7 @@ class ErrorCode(StrEnum):
     INVALID_INPUT = "INVALID_INPUT"
     MISSING_CREDENTIAL = "MISSING_CREDENTIAL"
     CONNECT_FAILED = "CONNECT_FAILED"  # always safe to retry
+    TOKEN_FAILED = "TOKEN_FAILED"  # likewise
 
     # After it has left.
     TIMEOUT = "TIMEOUT"  # safe to retry if the call is both idempotent and free
@@ -38,6 +39,13 @@ class ErrorCode(StrEnum):
     RUN_TIMEOUT = "RUN_TIMEOUT"
     RESOURCE_OP_FAILED = "RESOURCE_OP_FAILED"  # always safe to retry
     STORE_FAILED = "STORE_FAILED"
+
+    # A walk through pages.
+    PAGE_LIMIT = "PAGE_LIMIT"
+    COST_LIMIT = "COST_LIMIT"
+    PAGE_FAILED = "PAGE_FAILED"
+    PAGE_REPEATED = "PAGE_REPEATED"
+    BAD_PAGE = "BAD_PAGE"
 
     # Webhooks.
     BAD_SIGNATURE = "BAD_SIGNATURE"
@@ -67,6 +75,7 @@ class ErrorCode(StrEnum):
     NO_PROJECT = "NO_PROJECT"
     BAD_CONFIG = "BAD_CONFIG"
     COMPILE_FAILED = "COMPILE_FAILED"
+    IMPORT_FAILED = "IMPORT_FAILED"
     UNKNOWN_ID = "UNKNOWN_ID"
     ID_DRIFT = "ID_DRIFT"
     FILE_ERROR = "FILE_ERROR"

@@ -15,7 +15,13 @@ _DEFAULT_PORTS = {"http": 80, "https": 443}
 # They say where a request goes, where it ends, and whether its reply can be searched for secrets.
 _FRAMING = frozenset({"host", "content-length", "transfer-encoding", "accept-encoding"})
 
-Method: TypeAlias = Literal["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"]
+#: Servers and proxies let these headers stand in for the method, the path or the host.
+OVERRIDES = re.compile(
+    r"(x-)?(http-)?method(-override)?|x-(original|rewrite|forwarded)-.*|forwarded|proxy-.*",
+    re.IGNORECASE,
+)
+
+Method: TypeAlias = Literal["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS", "QUERY"]
 METHODS: Final = frozenset(get_args(Method))
 
 
@@ -45,6 +51,22 @@ def parse_origin(text: str) -> str:
     if path.strip("/"):
         raise ValueError(f"an origin has no path: write {origin}")
     return origin
+
+
+def body_kind(media_type: str) -> Literal["json", "form", "multipart", "raw"]:
+    """How a body of this type is written."""
+    essence = media_type.partition(";")[0].strip().lower()
+    if essence in ("application/json", "text/json") or essence.endswith("+json"):
+        return "json"
+    if essence == "application/x-www-form-urlencoded":
+        return "form"
+    return "multipart" if essence.startswith("multipart/") else "raw"
+
+
+def is_callers_header(name: str) -> bool:
+    """Whether a connector may let its callers set it. Servers take some for the method or path."""
+    is_ours = name.lower() in {*_FRAMING, "authorization", "content-type", "connection", "upgrade"}
+    return bool(_TOKEN.fullmatch(name)) and not is_ours and not OVERRIDES.fullmatch(name)
 
 
 def check_header(name: str, value: str) -> None:

@@ -5,13 +5,15 @@ from ferrule.core import RunInput
 from ._blocking import BlockingEndpoint, BlockingEngine
 from ._credentials import Credentials, credential_variables, environment_credentials
 from ._direct import DirectTransport
-from ._endpoint import LoadedEndpoint, new_run_id
+from ._endpoint import LoadedEndpoint
 from ._engine import Engine
 from ._errors import EngineError, Sent
 from ._fixtures import Fixture
 from ._linking import LinkedUnit
 from ._loop_thread import LoopThread
 from ._ownership import MemoryResources, ResourceReader, ResourceStore
+from ._paging import MAX_PAGES, Walk
+from ._pipeline import new_run_id
 from ._relay import RELAY_PATH, Relay, RelayTransport
 from ._replay import RecordingTransport, ReplayTransport
 from ._resource import LoadedResource
@@ -25,6 +27,7 @@ from ._result import (
     RunUnresolved,
     Target,
 )
+from ._tokens import CredentialStore, Grant
 from ._transport import Fetch, HttpRequest, Reply, Transport
 from ._version import ENGINE_VERSION
 from ._waiting import LeaveRunning, OnProgress, Pause, Progress
@@ -32,15 +35,18 @@ from ._webhook import LoadedWebhook, Received
 
 __all__ = [
     "ENGINE_VERSION",
+    "MAX_PAGES",
     "RELAY_PATH",
     "BlockingEndpoint",
     "BlockingEngine",
+    "CredentialStore",
     "Credentials",
     "DirectTransport",
     "Engine",
     "EngineError",
     "Fetch",
     "Fixture",
+    "Grant",
     "HttpRequest",
     "LeaveRunning",
     "LinkedUnit",
@@ -71,6 +77,7 @@ __all__ = [
     "Sent",
     "Target",
     "Transport",
+    "Walk",
     "credential_variables",
     "environment_credentials",
     "new_run_id",

@@ -1,18 +1,20 @@
 """Calls without `await`, for scripts and notebooks."""
 
 import asyncio
+from collections.abc import Iterator
+from typing import Any
 
-from ferrule.core import RunInput, Usage
+from ferrule.core import Json, RunInput, Usage
 
 from ._direct import DirectTransport
 from ._endpoint import LoadedEndpoint
 from ._engine import Engine
 from ._gates import Source
-from ._live import Sleep
 from ._loop_thread import LoopThread
 from ._ownership import ResourceReader
 from ._relay import RelayTransport
 from ._result import RunCompleted
+from ._transport import Sleep
 from ._waiting import OnProgress
 
 
@@ -58,3 +60,9 @@ class BlockingEndpoint:
         on_progress: OnProgress | None = None,
     ) -> RunCompleted:
         return self._engine.block(self._endpoint.run(input, run_id=run_id, on_progress=on_progress))
+
+    def pages(self, input: RunInput | None = None, **caps: Any) -> Iterator[RunCompleted]:
+        return self._engine.iterate(self._endpoint.pages(input, **caps))
+
+    def items(self, input: RunInput | None = None, **caps: Any) -> Iterator[Json]:
+        return self._engine.iterate(self._endpoint.items(input, **caps))

@@ -62,9 +62,7 @@ def run_input(result: Any) -> RunInput:
         jsonvalue.check(made.body)
     jsonvalue.check(_expect(made.query_params, dict, "query_params"))
     jsonvalue.check(_expect(made.path_params, dict, "path_params"))
-    for name, value in _expect(made.headers, dict, "headers").items():
-        _expect(name, str, "a header's name")
-        _expect(value, str, f"the header {name}")
+    jsonvalue.check(_expect(made.headers, dict, "headers"))
     return made
 
 
@@ -123,7 +121,9 @@ def signed_request(result: Any, unsigned: RequestParts, origin: str) -> RequestP
             check_header(name, value)
     if made.query is not unsigned.query:
         for pair in _expect(made.query, tuple, "query"):
-            if not isinstance(pair, tuple) or tuple(map(type, pair)) != (str, str):
+            if pair not in unsigned.query and (
+                not isinstance(pair, tuple) or tuple(map(type, pair)) != (str, str)
+            ):
                 raise ValueError("query must hold pairs of strings")
     if made.body is not unsigned.body and made.body is not UNSET:
         jsonvalue.check(made.body)

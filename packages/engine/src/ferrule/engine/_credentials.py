@@ -6,7 +6,7 @@ import re
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import TypeAlias
 
-from ferrule.core import CredentialField, ErrorCode
+from ferrule.core import CredentialField, ErrorCode, SealableDoc
 
 from ._errors import EngineError
 
@@ -55,3 +55,9 @@ async def environment_credentials(
 def missing_field(provider: str, field: str) -> EngineError:
     message = f"{provider} needs a credential with the field {field}"
     return EngineError(ErrorCode.MISSING_CREDENTIAL, message)
+
+
+def require_fields(doc: SealableDoc, params: Mapping[str, str]) -> None:
+    for field in doc.auth.credentials:
+        if not field.optional and not params.get(field.name):
+            raise missing_field(doc.provider, field.name)

@@ -1,21 +1,25 @@
 """The transport that holds the secrets itself and calls the vendor."""
 
 import re
-from collections.abc import Mapping
-from urllib.parse import quote
+from collections.abc import Awaitable, Mapping
 
 from msgspec import UNSET
 from multidict import CIMultiDict, CIMultiDictProxy
 
-from ferrule.core import ErrorCode, RequestParts, jsonvalue
+from ferrule.core import ErrorCode, OAuthDoc, RateLimit, RequestParts, SealableDoc, jsonvalue
 from ferrule.core.http import parse_origin, split_url
 
-from ._credentials import Credentials, environment_credentials
+from ._bodies import encode_body
+from ._credentials import Credentials, environment_credentials, require_fields
 from ._errors import EngineError, Sent
 from ._linking import LinkedUnit
+from ._pacing import Pacer
 from ._pooled import Pooled
 from ._redaction import Redactor
+from ._request import quote_path
 from ._signing import Signer
+from ._styles import encoded
+from ._tokens import CredentialStore, Grant, MemoryCredentials, Tokens
 from ._transport import Fetch, HttpRequest, Reply
 
 _PLAIN_JSON = ("application/json", "application/json; charset=utf-8")
@@ -26,7 +30,8 @@ class DirectTransport(Pooled):
     """Sends requests over pooled connections. Use it in `async with`, or `close` it.
 
     `origins` points an origin elsewhere, for a self-hosted vendor or a test. `fetch` replaces
-    the network. It follows no redirect, keeps no cookie and never sends a request twice.
+    the network. `store` keeps the refresh tokens that vendors replace.
+    It follows no redirect, keeps no cookie and never sends a request twice.
     """
 
     def __init__(
@@ -34,41 +39,59 @@ class DirectTransport(Pooled):
         *,
         origins: Mapping[str, str] | None = None,
         credentials: Credentials = environment_credentials,
+        store: CredentialStore | None = None,
         fetch: Fetch | None = None,
         max_reply_bytes: int = jsonvalue.MAX_BYTES,
         max_connections: int = 256,
     ) -> None:
-        self._origins = {parse_origin(a): parse_origin(b) for a, b in (origins or {}).items()}
+        self.origins = {parse_origin(a): parse_origin(b) for a, b in (origins or {}).items()}
         self._credentials = credentials
         self._fetch = fetch
         super().__init__(max_connections)
         self._max_reply_bytes = max_reply_bytes
         self._signer = Signer()
+        self._tokens = Tokens(store or MemoryCredentials())
+        self._pacer = Pacer()
+
+    async def close(self) -> None:
+        await self._tokens.close()
+        await super().close()
 
     def with_credentials(self, credentials: Credentials) -> "DirectTransport":
         """Another account's transport on this one's connections. Only this one needs closing."""
-        return DirectTransport(
-            origins=self._origins,
+        other = DirectTransport(
+            origins=self.origins,
             credentials=credentials,
             fetch=self._fetch or (lambda request: self._pooled()(request)),
             max_reply_bytes=self._max_reply_bytes,
         )
+        other._tokens, other._pacer = self._tokens, self._pacer
+        return other
 
     async def execute(self, unit: LinkedUnit, request: RequestParts) -> Reply:
         doc = unit.doc
         params: Mapping[str, str] = {}
         if fields := doc.auth.credentials:
             params = await self._credentials(doc.provider, fields)
-        fetch, redactor = self._fetch or self._pooled(), None
+        fetch, redactor, grant, sent = self._fetch or self._pooled(), None, None, Sent.NO
         try:
+            if (limit := doc.request.rate_limit) is not None:
+                await self._pace(doc, limit, params)
+            if (oauth := doc.auth.oauth) is not None:
+                name, grant = await self._grant(doc, oauth, params, fetch)
+                params = {**params, "accessToken": grant.access_token}
+                params |= {"latestRefreshToken": grant.refresh_token or ""}  # to be redacted
             signed, redactor = self._signer.sign(unit, request, params)
-            reply = await fetch(self._encode(unit, request, signed))
+            whole, sent = self._encode(unit, request, signed), Sent.UNKNOWN
+            reply = await fetch(whole)
         except EngineError as error:
             failure = error
         except Exception as error:
             message = f"the request to {unit.origin} failed: {type(error).__name__}: {error}"
-            failure = EngineError(ErrorCode.CONNECTION_LOST, message, sent=Sent.UNKNOWN)
+            failure = EngineError(ErrorCode.CONNECTION_LOST, message, sent=sent)
         else:
+            if grant and reply.status == 401:
+                self._tokens.refuse(name, grant)
             return _cleaned(reply, doc.output.headers, redactor)
         # A new error, because the old one's causes and frames hold the signed request.
         raise EngineError(
@@ -78,21 +101,52 @@ class DirectTransport(Pooled):
             retriable=failure.retriable,
         )
 
-    def _encode(self, unit: LinkedUnit, request: RequestParts, signed: RequestParts) -> HttpRequest:
-        url = signed.url
-        if unit.origin in self._origins:
-            path = url[len(unit.origin) :] if url == request.url else split_url(url)[1]
-            url = self._origins[unit.origin] + path
-        if signed.query:
-            url += "?" + "&".join(
-                f"{quote(k, safe='')}={quote(v, safe='')}" for k, v in signed.query
+    async def _pace(self, doc: SealableDoc, limit: RateLimit, params: Mapping[str, str]) -> None:
+        await self._pacer.wait(doc, limit, params)
+
+    async def _grant(
+        self, doc: SealableDoc, oauth: OAuthDoc, params: Mapping[str, str], fetch: Fetch
+    ) -> tuple[str, Grant]:
+        require_fields(doc, params)
+        address, mark, query = oauth.token_url.partition("?")
+        origin, path = split_url(address)
+        url = self.origins.get(origin, origin) + quote_path(path) + mark + query
+
+        def post(headers: dict[str, str], body: bytes) -> Awaitable[Reply]:
+            limits = {"timeout_ms": doc.request.timeout_ms, "max_reply_bytes": 1 << 20}
+            unsigned = RequestParts(method="POST", url=address)
+            return fetch(
+                HttpRequest(
+                    method="POST", url=url, headers=headers, body=body, unsigned=unsigned, **limits
+                )
             )
+
+        name, seconds = self._tokens.name(oauth, url, params), doc.request.timeout_ms / 1000
+        return name, await self._tokens.get(name, oauth, params, post, seconds)
+
+    def _encode(self, unit: LinkedUnit, request: RequestParts, signed: RequestParts) -> HttpRequest:
+        url, headers, body, own = signed.url, signed.headers, None, unit.doc.request
+        if unit.origin in self.origins:
+            path = url[len(unit.origin) :] if url == request.url else split_url(url)[1]
+            url = self.origins[unit.origin] + path
+        if signed.query:
+            styles = (own.styles.get(f"queryParams.{name}") for name, _ in signed.query)
+            url += "?" + "&".join(
+                encoded(pair, allow_reserved=bool(style and style.allow_reserved))
+                for pair, style in zip(signed.query, styles, strict=True)
+            )
+        if headers.get("Content-Type") == "application/json" and signed.body is not UNSET:
+            body = jsonvalue.encode(signed.body)
+        elif signed.body is not UNSET:
+            stated = next(text for name, text in headers.items() if name.lower() == "content-type")
+            body, media_type = encode_body(signed.body, stated, own.styles)
+            headers = signed.with_header("Content-Type", media_type).headers
         return HttpRequest(
             method=signed.method,
             url=url,
-            headers=signed.headers,
-            body=None if signed.body is UNSET else jsonvalue.encode(signed.body),
-            timeout_ms=unit.doc.request.timeout_ms,
+            headers=headers,
+            body=body,
+            timeout_ms=own.timeout_ms,
             max_reply_bytes=self._max_reply_bytes,
             unsigned=request,
         )
@@ -102,6 +156,8 @@ def _cleaned(reply: Reply, listed: list[str], redactor: Redactor) -> Reply:
     found = reply.headers
     if not isinstance(found, CIMultiDictProxy):
         found = CIMultiDictProxy(CIMultiDict(found))
+    if reply.status >= 400:
+        listed = [*listed, "retry-after"]
     if not listed and (media_type := found.get("content-type")) in _PLAIN_JSON:
         return Reply(reply.status, {"content-type": media_type}, redactor.body(reply.body))
     headers = {}

@@ -1,23 +1,19 @@
 """A loaded endpoint: all that can be done with one."""
 
-import os
+from collections.abc import AsyncGenerator, AsyncIterator, Callable
 
-from ferrule.core import EndpointDoc, ErrorCode, RunInput, Usage
+from ferrule.core import EndpointDoc, ErrorCode, Json, Money, RunInput, Usage, charge
 
 from ._errors import EngineError
 from ._input import InputGate, invalid
 from ._linking import LinkedUnit
-from ._live import Sleep
 from ._ownership import Ownership, ResourceReader
+from ._paging import MAX_PAGES, Walk
 from ._phases import Phases
-from ._pipeline import Pipeline
+from ._pipeline import Pipeline, new_run_id
 from ._result import ResourceWork, RunCompleted, RunRunning, RunStopped, RunUnresolved
-from ._transport import Transport
+from ._transport import Sleep, Transport
 from ._waiting import OnProgress, Pause, Waiter
-
-
-def new_run_id() -> str:
-    return f"run_{os.urandom(12).hex()}"
 
 
 class LoadedEndpoint:
@@ -43,7 +39,7 @@ class LoadedEndpoint:
                 raise EngineError(ErrorCode.NO_RESOURCE_READER, message)
             ownership = Ownership(doc.id, doc.resources, reader)
         self._input = InputGate(unit, doc)
-        self._pipeline = Pipeline(unit, doc, transport)
+        self._pipeline = Pipeline(unit, doc, transport, sleep)
         self._phases = Phases(self._pipeline, ownership, sleep)
         self._sleep = sleep
         self._is_one_request = doc.lifecycle is None and ownership is None
@@ -65,19 +61,70 @@ class LoadedEndpoint:
         run_id: str | None = None,
         on_progress: OnProgress | None = None,
         pause: Pause | None = None,
+        next_url: str | None = None,
     ) -> RunCompleted:
         """Make the call, and wait for its end. A job is stopped on a timeout or a cancellation.
 
         Give the same `run_id` to a second attempt, so that its idempotency keys are the same.
+        `next_url` is a `Walk`'s.
         """
         valid = self._input.admit(input)
         if self._is_one_request:
-            envelope, failed, unchanged = await self._pipeline.exchange(valid)
+            envelope, failed, unchanged = await self._pipeline.exchange(
+                valid, run_id and _checked(run_id), next_url
+            )
             return self._pipeline.settler.settle(envelope, failed, False, unchanged)
         if self._lacks_a_store:
             message = f"{self.doc.id} has `ensure`, whose seeds need a store with `apply`"
             raise EngineError(ErrorCode.NO_RESOURCE_READER, message)
         return await self._waiter(on_progress, pause).run(valid, _checked(run_id))
+
+    async def pages(
+        self,
+        input: RunInput | None = None,
+        *,
+        max_pages: int = MAX_PAGES,
+        max_cost: Money | None = None,
+    ) -> AsyncGenerator[RunCompleted, None]:
+        """Each page's result, with its own usage. A walk that does not reach the end raises.
+
+        `max_cost` is at the connector's prices, and no page is asked for that could pass it.
+        """
+        async for result, _ in self._walk(input, max_pages, max_cost):
+            yield result
+
+    async def items(
+        self,
+        input: RunInput | None = None,
+        *,
+        max_pages: int = MAX_PAGES,
+        max_cost: Money | None = None,
+        on_page: Callable[[RunCompleted], object] | None = None,
+    ) -> AsyncGenerator[Json, None]:
+        """The items of all `pages`. `on_page` gets each page's result, for its usage."""
+        async for result, items in self._walk(input, max_pages, max_cost):
+            if on_page:
+                on_page(result)
+            for item in items:
+                yield item
+
+    def walk(self, input: RunInput | None, max_pages: int, max_cost: Money | None) -> Walk:
+        """For a host that runs and prices each page itself."""
+        origins = getattr(self._pipeline.transport, "origins", None)
+        return Walk(self.doc, self._input.admit(input), max_pages, max_cost, origins or {})
+
+    async def _walk(
+        self, input: RunInput | None, max_pages: int, max_cost: Money | None
+    ) -> AsyncIterator[tuple[RunCompleted, list[Json]]]:
+        def price(usage: Usage) -> Money:
+            return charge(usage, self.doc.usage.prices).amount
+
+        walk = self.walk(input, max_pages, max_cost)
+        while not walk.is_over:
+            walk.admit(lambda: price(self.estimate(walk.input)))
+            result = await self.run(walk.input, next_url=walk.url)
+            cost = price(result.usage) if max_cost else Money(value=0)
+            yield result, walk.take(result.http_status, result.output, result.headers, cost)
 
     async def ensure(self, input: RunInput | None = None, *, run_id: str) -> ResourceWork:
         """Create what the run needs. The seeds must be stored before `start`."""

@@ -6,10 +6,9 @@ from ferrule.core import SealedResource, SealedUnit, SealedWebhook
 
 from ._endpoint import LoadedEndpoint
 from ._gates import Source, admit
-from ._live import Sleep
 from ._ownership import ResourceReader
 from ._resource import LoadedResource
-from ._transport import Transport
+from ._transport import Sleep, Transport
 from ._webhook import LoadedWebhook
 
 

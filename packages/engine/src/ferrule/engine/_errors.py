@@ -6,7 +6,8 @@ from ferrule.core import ErrorCode, FerruleError, Usage
 
 from ._result import Outcome, ResourceWork
 
-_PASSING = (ErrorCode.CONNECT_FAILED, ErrorCode.TIMEOUT, ErrorCode.CONNECTION_LOST)
+_PASSING = {ErrorCode.CONNECT_FAILED, ErrorCode.TIMEOUT, ErrorCode.CONNECTION_LOST}
+_PASSING |= {ErrorCode.TOKEN_FAILED, ErrorCode.RATE_LIMITED}
 
 
 class Sent(StrEnum):

@@ -29,7 +29,9 @@ class StoredRequest(_Stored):
     def of(cls, parts: RequestParts) -> Self:
         grouped: dict[str, list[str]] = {}
         for name, value in parts.query:
-            grouped.setdefault(name, []).append(value)
+            grouped.setdefault(name, []).append(
+                value if isinstance(value, str) else ",".join(value)
+            )
         query = {name: values if values[1:] else values[0] for name, values in grouped.items()}
         return cls(parts.method, parts.url, query, parts.body)
 

@@ -12,6 +12,7 @@ _PARTS = {
     "body": "input.body",
     "queryParams": "input.query_params",
     "pathParams": "input.path_params",
+    "headers": "input.header_params",
 }
 
 
@@ -26,6 +27,8 @@ class InputGate:
         self._schemas = {
             n: unit.schemas[place] for n, place in _PARTS.items() if place in unit.schemas
         }
+        declared = self._schemas["headers"].fields() if "headers" in self._schemas else ()
+        self._header_names = {name.lower(): name for name in declared}
         self._check = unit.hooks.get("input.check")
 
     def admit(self, given: RunInput | None) -> RunInput:
@@ -33,19 +36,30 @@ class InputGate:
             given = RunInput()
         elif not isinstance(given, RunInput):
             raise invalid(f"give a RunInput, as in RunInput(body=...), not {type(given).__name__}")
-        if given.headers:
-            raise self._not_taken("headers")
         body, query, path = self._part("body", given.body, None), {}, {}
         if given.query_params or "queryParams" in self._schemas:
             query = self._parameters("queryParams", given.query_params)
         if given.path_params or "pathParams" in self._schemas:
             path = self._parameters("pathParams", given.path_params)
-        valid = RunInput(body=body, query_params=query, path_params=path)
+        headers = self._headers(given.headers) if given.headers or self._header_names else {}
+        valid = RunInput(body=body, query_params=query, path_params=path, headers=headers)
         if (check := self._check) is not None:
             refusal = check.run(check.lend(Call(valid)), (ValueError,))
             if check.hold(_contracts.verdict, refusal) is not None:
                 raise invalid(refusal or f"{self._id} refuses this combination of fields")
         return valid
+
+    def _headers(self, given: Json) -> dict[str, Json]:
+        """Only those that are declared, whatever else the schema allows, and in any case."""
+        if not self._header_names:
+            raise self._not_taken("headers")
+        if isinstance(given, dict):
+            named = {self._header_names.get(str(n).lower()): value for n, value in given.items()}
+            if None in named or len(named) < len(given):
+                known = ", ".join(self._header_names.values())
+                raise invalid(f"{self._id} takes these headers, once each, and no others: {known}.")
+            given = named
+        return self._parameters("headers", given)
 
     def _parameters(self, name: str, given: Json) -> dict[str, Json]:
         valid = self._part(name, {} if given is None else given, {})

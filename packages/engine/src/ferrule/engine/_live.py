@@ -1,8 +1,8 @@
 """The `utils` of an async hook, made anew for each call of it."""
 
 import copy
-from collections.abc import Awaitable, Callable, Mapping
-from typing import Any, Final, TypeAlias
+from collections.abc import Callable, Mapping
+from typing import Any, Final
 
 from msgspec import UNSET
 
@@ -12,11 +12,9 @@ from ._errors import EngineError, Sent
 from ._linking import Hook, LinkedUnit
 from ._reply import decode_reply, listed_headers
 from ._request import roaming_request, with_headers
-from ._transport import Transport
+from ._retrying import send
+from ._transport import Sleep, Transport
 from ._utils import UTILS
-
-#: Waits this many seconds.
-Sleep: TypeAlias = Callable[[float], Awaitable[object]]
 
 LONGEST_SLEEP_MS: Final = 30_000
 MOST_SLEEP_MS: Final = 120_000
@@ -85,7 +83,7 @@ class Live:
             request = request.with_body(body)
         request = with_headers(request, headers or {})
         try:
-            reply = await self._transport.execute(self._unit, request)
+            reply = await send(self._transport, self._unit, request, self._sleep)
         except EngineError as error:
             self._sent = max(self._sent, error.sent, key=_FURTHER)
             raise

@@ -4,7 +4,7 @@ import asyncio
 import concurrent.futures
 import threading
 import weakref
-from collections.abc import Callable, Coroutine
+from collections.abc import AsyncGenerator, Callable, Coroutine, Iterator
 from typing import Any, Self, TypeVar
 
 _T = TypeVar("_T")
@@ -27,6 +27,15 @@ class LoopThread:
 
     def close(self) -> None:
         self._stop()
+
+    def iterate(self, source: AsyncGenerator[_T, None]) -> Iterator[_T]:
+        async def step() -> list[_T]:
+            async for value in source:
+                return [value]
+            return []
+
+        while found := self.block(step()):
+            yield found[0]
 
     def block(self, work: Coroutine[Any, Any, _T]) -> _T:
         """Wait for `work`. Ctrl-C cancels it and lets it stop its job; a second does not."""
@@ -63,6 +72,7 @@ def _serve(loop: asyncio.AbstractEventLoop, close: Callable[[], Coroutine[Any, A
     loop.run_forever()
     if unfinished := asyncio.all_tasks(loop):
         loop.run_until_complete(asyncio.wait(unfinished))
+    loop.run_until_complete(loop.shutdown_asyncgens())
     loop.run_until_complete(close())
     loop.close()
 

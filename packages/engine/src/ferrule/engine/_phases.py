@@ -4,7 +4,7 @@ import contextlib
 import time
 from typing import Any
 
-from msgspec.structs import replace
+from msgspec.structs import astuple, replace
 
 from ferrule.core import (
     Completed,
@@ -22,7 +22,7 @@ from ferrule.core import (
 from . import _contracts
 from ._errors import EngineError, Sent
 from ._input import invalid
-from ._live import Live, Sleep, perform
+from ._live import Live, perform
 from ._ownership import Ownership
 from ._pipeline import Pipeline
 from ._result import (
@@ -34,6 +34,7 @@ from ._result import (
     RunUnresolved,
 )
 from ._seeding import take_seed
+from ._transport import Sleep
 
 
 def now_ms() -> int:
@@ -62,7 +63,7 @@ class Phases:
             faults: list[EngineError] = []
             step = Step(valid, RunInfo(run_id), resources=gated)
             try:
-                for made in await perform(hook, step, self._live(valid), _contracts.seeds):
+                for made in await perform(hook, step, self._live(valid, run_id), _contracts.seeds):
                     try:
                         take_seed(hook, made, binding, self._unit.schemas[f"{place}.data"], new)
                     except EngineError as fault:
@@ -83,7 +84,7 @@ class Phases:
             return gated
         try:
             if (lifecycle := self._doc.lifecycle) is None:
-                envelope, failed, unchanged = await self._pipeline.exchange(valid)
+                envelope, failed, unchanged = await self._pipeline.exchange(valid, run_id)
             else:
                 run = RunRunning(
                     endpoint=self._doc.id,
@@ -148,25 +149,26 @@ class Phases:
         if run.endpoint != self._doc.id or "lifecycle.poll" not in self._unit.hooks:
             raise invalid(f"this is a run of {run.endpoint}, which {self._doc.id} cannot continue")
         exact = self._doc.output.exact_numbers
-        parts = (run.state, run.input.body, run.input.query_params, run.input.path_params)
-        state, body, query, path = (jsonvalue.copy(part, exact=exact) for part in parts)
+        state, *parts = (
+            jsonvalue.copy(part, exact=exact) for part in (run.state, *astuple(run.input))
+        )
         return replace(
             run,
             state=state,
-            input=RunInput(body=body, query_params=query, path_params=path),
+            input=RunInput(**dict(zip(RunInput.__struct_fields__, parts, strict=True))),
             resources={
                 alias: replace(one, data=jsonvalue.copy(one.data, exact=exact))
                 for alias, one in run.resources.items()
             },
         )
 
-    def _live(self, valid: RunInput) -> Live:
+    def _live(self, valid: RunInput, run_id: str) -> Live:
         pipeline = self._pipeline
         return Live(
             self._unit,
             pipeline.transport,
             self._sleep,
-            lambda: pipeline.request(valid),
+            lambda: pipeline.request(valid, run_id),
             self._ownership,
         )
 
@@ -178,7 +180,9 @@ class Phases:
         elif "lifecycle.poll" not in self._unit.hooks:
             allowed = (Completed,)
         hook = self._unit.hooks[f"lifecycle.{phase}"]
-        return await perform(hook, step, self._live(run.input), _contracts.phase, allowed)
+        return await perform(
+            hook, step, self._live(run.input, run.run_id), _contracts.phase, allowed
+        )
 
     async def _try_stop(self, run: RunRunning) -> Completed | Unresolved | None:
         if "lifecycle.stop" not in self._unit.hooks:

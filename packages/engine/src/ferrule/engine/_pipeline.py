@@ -1,6 +1,8 @@
 """An endpoint's single request, from valid input to the vendor's raw answer."""
 
+import functools
 import logging
+import os
 
 from ferrule.core import (
     Call,
@@ -16,22 +18,30 @@ from ferrule.core import (
 )
 
 from . import _contracts
-from ._errors import EngineError, Sent
+from ._errors import EngineError
 from ._linking import LinkedUnit
 from ._reply import decode_reply, listed_headers
 from ._request import RequestBuilder
+from ._retrying import send
 from ._settling import Settler
-from ._transport import Transport
+from ._transport import Sleep, Transport
 
 _LOG = logging.getLogger("ferrule.engine")
 _CONDITIONS = frozenset({"if-none-match", "if-modified-since"})
 
 
+def new_run_id() -> str:
+    return f"run_{os.urandom(12).hex()}"
+
+
 class Pipeline:
-    def __init__(self, unit: LinkedUnit, doc: EndpointDoc, transport: Transport) -> None:
+    def __init__(
+        self, unit: LinkedUnit, doc: EndpointDoc, transport: Transport, sleep: Sleep
+    ) -> None:
         self.unit = unit
         self.doc = doc
         self.transport = transport
+        self._sleep = sleep
         self.settler = Settler(unit, doc)
         self._builder = RequestBuilder(unit, takes_body=doc.input.body is not None)
         self._to_request = unit.hooks.get("input.to_request")
@@ -42,19 +52,23 @@ class Pipeline:
             raise EngineError(ErrorCode.UNPRICED, message)
         return hook.hold(_contracts.usage, hook.run_exactly(hook.lend(Estimate(valid, elapsed_ms))))
 
-    def request(self, valid: RunInput) -> RequestParts:
+    def request(self, valid: RunInput, run_id: str | None) -> RequestParts:
         if (hook := self._to_request) is not None:
             valid = hook(hook.lend(Call(valid)), _contracts.run_input)
-        return self._builder.build(valid)
+        parts = self._builder.build(valid)
+        if (name := self.doc.request.idempotency_header) is None:
+            return parts
+        return parts.with_header(name, run_id or new_run_id())
 
-    async def exchange(self, valid: RunInput) -> tuple[Envelope, bool, bool]:
+    async def exchange(
+        self, valid: RunInput, run_id: str | None, next_url: str | None = None
+    ) -> tuple[Envelope, bool, bool]:
         """The answer; whether it is an error; and whether it is a 304 to a conditional request."""
-        request = self.request(valid)
-        try:
-            reply = await self.transport.execute(self.unit, request)
-        except EngineError as error:
-            error.retriable |= error.sent == Sent.UNKNOWN and self._is_safe_to_resend(valid)
-            raise
+        request = self.request(valid, run_id)
+        if next_url is not None:
+            request = self._builder.at(request, next_url)
+        is_harmless = functools.partial(self._is_safe_to_resend, valid)
+        reply = await send(self.transport, self.unit, request, self._sleep, is_harmless)
         status, output = reply.status, self.doc.output
         if _LOG.isEnabledFor(logging.DEBUG):
             _LOG.debug("%s answered %d with %d bytes", self.doc.id, status, len(reply.body))

@@ -6,6 +6,7 @@ is, and its status and headers in `Ferrule-Reply`. Anything else is `{"error": {
 
 import json
 import re
+from collections import Counter
 from collections.abc import Awaitable, Callable
 from decimal import Decimal
 from typing import Final
@@ -23,7 +24,7 @@ from ferrule.core import (
     SealedWebhook,
     jsonvalue,
 )
-from ferrule.core.http import METHODS, PLACEHOLDER, check_header, split_url
+from ferrule.core.http import METHODS, OVERRIDES, PLACEHOLDER, check_header, split_url
 
 from ._errors import EngineError, Sent
 from ._gates import admit
@@ -35,12 +36,6 @@ from ._transport import HttpRequest, Reply, Transport
 RELAY_PATH: Final = "/v1/relay"
 _REPLY_HEADER = "Ferrule-Reply"
 _SLACK_MS = 15_000  # so that the relay's own timeout, which knows more, comes first
-
-# Servers and proxies let these stand in for the method, the path or the host.
-_OVERRIDES = re.compile(
-    r"(x-)?(http-)?method(-override)?|x-(original|rewrite|forwarded)-.*|forwarded|proxy-.*",
-    re.IGNORECASE,
-)
 
 
 class _Ask(msgspec.Struct, rename="camel", forbid_unknown_fields=True):
@@ -167,16 +162,21 @@ def _require_allowed(unit: LinkedUnit, request: RequestParts) -> None:
         raise ValueError("the path is not in its plain form")
     for name, value in request.headers.items():
         check_header(name, value)
-        if _OVERRIDES.fullmatch(name) and own.headers.get(name) != value:
+        if OVERRIDES.fullmatch(name) and own.headers.get(name) != value:
             raise ValueError(f"it does not send the header {name}")
     if own.base_url is not None:
         if request.method not in METHODS:
             raise ValueError("the method is not one that hooks can use")
         return
     literals = (re.escape(quote_path(text)) for text in PLACEHOLDER.split(unit.path)[::2])
-    if request.method != own.method or not re.fullmatch("[^/;]+".join(literals), path):
+    is_matrix = any(style.style == "matrix" for style in own.styles.values())
+    value = "[^/]+" if is_matrix else "[^/;]+"
+    if request.method != own.method or not re.fullmatch(value.join(literals), path):
         raise ValueError(f"it calls only {own.method} {unit.path}")
-    if sorted(p for p in request.query if p[0] in own.query) != sorted(own.query.items()):
+    if Counter(p for p in request.query if p[0] in own.query) != Counter(own.query.items()):
         raise ValueError("its fixed query parameters cannot be changed")
-    if "input.to_request" not in unit.hooks and request.headers != own.headers:
+    declared = unit.schemas.get("input.header_params")
+    free = {own.idempotency_header, *(declared.fields() if declared else ())}
+    fixed = {name: text for name, text in request.headers.items() if name not in free}
+    if "input.to_request" not in unit.hooks and fixed != own.headers:
         raise ValueError("its headers cannot be changed")

@@ -9,9 +9,12 @@ from ferrule.core import (
     CredentialField,
     ErrorCode,
     Json,
+    OAuthDoc,
     OwnedResource,
+    RateLimit,
     RequestParts,
     RunInput,
+    SealableDoc,
     jsonvalue,
 )
 
@@ -22,7 +25,8 @@ from ._fixtures import Exchange, Fixture, StoredReply, StoredRequest
 from ._linking import LinkedUnit
 from ._redaction import Redactor
 from ._signing import PlaceholderSigner
-from ._transport import HttpRequest, Reply
+from ._tokens import CredentialStore, Grant
+from ._transport import Fetch, HttpRequest, Reply
 
 
 class ReplayTransport(DirectTransport):
@@ -40,6 +44,14 @@ class ReplayTransport(DirectTransport):
             for name, fixture in fixtures.items()
             for call in fixture.calls
         ]
+
+    async def _pace(self, doc: SealableDoc, limit: RateLimit, params: Mapping[str, str]) -> None:
+        """Fixtures have no rate."""
+
+    async def _grant(
+        self, doc: SealableDoc, oauth: OAuthDoc, params: Mapping[str, str], fetch: Fetch
+    ) -> tuple[str, Grant]:
+        return "", Grant("placeholder-for-accessToken")
 
     async def _answer(self, request: HttpRequest) -> Reply:
         sent = _comparable(StoredRequest.of(request.unsigned))
@@ -95,6 +107,7 @@ class RecordingTransport(DirectTransport):
         *,
         origins: Mapping[str, str] | None = None,
         credentials: Credentials = environment_credentials,
+        store: CredentialStore | None = None,
         max_reply_bytes: int = jsonvalue.MAX_BYTES,
     ) -> None:
         async def noting(provider: str, fields: Sequence[CredentialField]) -> Mapping[str, str]:
@@ -102,7 +115,9 @@ class RecordingTransport(DirectTransport):
             self._secrets.update(values.values())
             return values
 
-        super().__init__(origins=origins, credentials=noting, max_reply_bytes=max_reply_bytes)
+        super().__init__(
+            origins=origins, credentials=noting, store=store, max_reply_bytes=max_reply_bytes
+        )
         self._secrets: set[str] = set()
         self.calls: list[Exchange] = []
 
@@ -110,7 +125,9 @@ class RecordingTransport(DirectTransport):
         # Copied now, since a later hook may change the body in place.
         stored = StoredRequest(**_comparable(StoredRequest.of(request)))
         reply = await super().execute(unit, request)
-        self.calls.append(Exchange(stored, StoredReply.of(reply, unit.doc.output.headers)))
+        self.calls.append(
+            Exchange(stored, StoredReply.of(reply, [*unit.doc.output.headers, "retry-after"]))
+        )
         return reply
 
     def fixture(

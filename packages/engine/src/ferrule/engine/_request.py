@@ -2,15 +2,20 @@
 
 import re
 from collections.abc import Container, Iterator, Mapping
-from urllib.parse import parse_qsl, quote, unquote
+from urllib.parse import parse_qsl, quote, unquote, unquote_plus
 
 from msgspec import UNSET
+from msgspec.structs import replace
 
-from ferrule.core import Json, RequestParts, RunInput, jsonvalue
+from ferrule.core import ErrorCode, Json, RequestParts, RunInput, SealableDoc, Style
 from ferrule.core.http import METHODS, PLACEHOLDER, check_header, split_url
 
+from . import _styles
+from ._errors import EngineError
 from ._input import invalid
 from ._linking import LinkedUnit
+
+_FORM, _SIMPLE = Style("form"), Style("simple")
 
 
 def quote_path(text: str) -> str:
@@ -26,11 +31,19 @@ class _Address:
         self._start = origin + first
         self._rest = list(zip(pieces[1::2], literals, strict=True))
 
-    def fill(self, values: Mapping[str, Json]) -> str:
+    def fill(self, values: Mapping[str, Json], styles: Mapping[str, Style]) -> str:
         url = self._start
         for name, literal in self._rest:
-            url += _segment(name, values.get(name)) + literal
+            style = styles.get(f"pathParams.{name}") if styles else None
+            url += _styles.segment(name, values.get(name), style) + literal
         return url
+
+
+def own_address(doc: SealableDoc, path_params: Mapping[str, Json]) -> str:
+    """For resolving a relative URL. A parameter that has not been given keeps its name."""
+    origin, path = split_url(doc.request.url)
+    values = {name: name for name in PLACEHOLDER.findall(path)} | dict(path_params or {})
+    return _Address(origin, path).fill(values, doc.request.styles)
 
 
 class RequestBuilder:
@@ -39,23 +52,39 @@ class RequestBuilder:
     def __init__(self, unit: LinkedUnit, takes_body: bool) -> None:
         self._request = unit.doc.request
         self._takes_body = takes_body
+        self._origin = unit.origin
         self._address = _Address(unit.origin, unit.path)
         # Shared by all runs. A hook that could change them in place is given a copy.
         self._headers = dict(self._request.headers)
         self._fixed_query = tuple(self._request.query.items())
 
     def build(self, given: RunInput) -> RequestParts:
-        query = self._fixed_query
+        query: tuple[_styles.Pair, ...] = self._fixed_query
+        styles = self._request.styles
         if given.query_params:
-            query = (*_pairs(given.query_params, self._request.query), *query)
+            query = (*_pairs(given.query_params, self._request.query, styles), *query)
         parts = RequestParts(
             method=self._request.method,
-            url=self._address.fill(given.path_params),
+            url=self._address.fill(given.path_params, styles),
             query=query,
             headers=self._headers,
             body=UNSET if given.body is None and not self._takes_body else given.body,
         )
-        return with_headers(parts, given.headers) if given.headers else parts
+        return with_headers(parts, _headers(given.headers, styles)) if given.headers else parts
+
+    def at(self, parts: RequestParts, next_url: str) -> RequestParts:
+        """The same request, at the address that a page gave for the next."""
+        url, _, text = next_url.partition("?")
+        try:
+            path = quote_path(_plain_path(url, self._origin))
+        except ValueError as error:
+            raise EngineError(ErrorCode.BAD_PAGE, f"the next URL {error}") from None
+        given: list[_styles.Pair] = []
+        for name, _, value in (field.partition("=") for field in text.split("&") if field):
+            items = tuple(map(unquote_plus, value.split(",")))  # a bare comma is a separator
+            if unquote_plus(name) not in self._request.query:
+                given.append((unquote_plus(name), items if items[1:] else items[0]))
+        return replace(parts, url=self._origin + path, query=(*given, *self._fixed_query))
 
 
 def roaming_request(
@@ -65,25 +94,21 @@ def roaming_request(
     own = unit.doc.request
     if method not in METHODS:
         raise ValueError(f"{method!r} is not an HTTP method")
-    given: list[tuple[str, str]] = []
+    given: list[_styles.Pair] = []
     if re.match("https?://", path):
         url, _, text = path.partition("?")
-        given = parse_qsl(text, keep_blank_values=True)
+        given += parse_qsl(text, keep_blank_values=True)
     else:
         url = f"{own.base_url}/{path.lstrip('/')}"
     try:
-        origin, path = split_url(url)
+        path = _plain_path(url, unit.origin)
     except ValueError as error:
-        raise ValueError(f"the path {error}; use `query` and `path_params`") from None
-    if origin != unit.origin:
-        raise ValueError(f"utils.http calls only {unit.origin}")
-    if {".", ".."} & set(unquote(path).split("/")):
-        raise ValueError("the path has a `.` or `..` segment")
-    given += _pairs(query, ())
+        raise ValueError(f"a path for utils.http {error}; use `query` and `path_params`") from None
+    given += _pairs(query, (), own.styles)
     named = {name for name, _ in given}
     return RequestParts(
         method=method,
-        url=_Address(origin, path).fill(values),
+        url=_Address(unit.origin, path).fill(values, {}),
         query=(*given, *(pair for pair in own.query.items() if pair[0] not in named)),
         headers=dict(own.headers),
     )
@@ -99,28 +124,33 @@ def with_headers(parts: RequestParts, headers: Mapping[str, str]) -> RequestPart
     return parts
 
 
-def _pairs(parameters: Mapping[str, Json], fixed: Container[str]) -> Iterator[tuple[str, str]]:
+def _pairs(
+    parameters: Mapping[str, Json], fixed: Container[str], styles: Mapping[str, Style]
+) -> Iterator[_styles.Pair]:
     for name, value in parameters.items():
-        if name not in fixed:
-            for item in value if isinstance(value, list | tuple) else (value,):
-                if item is not None:
-                    yield name, _text(f"queryParams.{name}", item)
+        place = f"queryParams.{name}"
+        for pair in () if name in fixed else _styles.pairs(place, name, value, styles.get(place)):
+            if pair[0] != name and (pair[0] in fixed or pair[0] in parameters):
+                raise invalid(f"{place} would be sent as {pair[0]!r}, which is another parameter.")
+            yield pair
 
 
-def _text(place: str, value: Json) -> str:
-    if isinstance(value, str):
-        return value
-    if isinstance(value, dict | list | tuple):
-        raise invalid(f"{place} must be a string, a number or a boolean.")
-    # JSON Schema counts 10.0 as an integer; a vendor's parser may not.
-    whole = isinstance(value, float) and value.is_integer() and abs(value) < 2**53
-    return jsonvalue.encode(int(value) if whole else value).decode()
+def _headers(given: Mapping[str, Json], styles: Mapping[str, Style]) -> dict[str, str]:
+    written = {}
+    for name, value in given.items():
+        if name.lower() == "cookie" and isinstance(value, dict):
+            style = ((n, styles.get(f"cookies.{n}", _FORM)) for n in value)
+            if cookies := [text for n, s in style for text in _styles.cookie(n, value[n], s)]:
+                written[name] = "; ".join(cookies)
+        elif value is not None:
+            written[name] = _styles.header(name, value, styles.get(f"headers.{name}", _SIMPLE))
+    return written
 
 
-def _segment(name: str, value: Json) -> str:
-    if value is None:
-        raise invalid(f"pathParams.{name} is required: a string or a number.")
-    text = _text(f"pathParams.{name}", value)
-    if text in ("", ".", ".."):  # each would name another path, however it were escaped
-        raise invalid(f'pathParams.{name} must not be empty, "." or "..".')
-    return quote(text, safe="")
+def _plain_path(url: str, origin: str) -> str:
+    found, path = split_url(url)
+    if found != origin:
+        raise ValueError(f"must be on {origin}")
+    if {".", ".."} & set(unquote(path).split("/")):
+        raise ValueError("has a `.` or `..` segment")
+    return path

@@ -21,8 +21,8 @@ from . import _contracts
 from ._errors import EngineError
 from ._input import invalid
 from ._linking import LinkedUnit
-from ._live import Live, Sleep, perform
-from ._transport import Transport
+from ._live import Live, perform
+from ._transport import Sleep, Transport
 
 
 def iso(moment: datetime) -> str:

@@ -10,7 +10,7 @@ from msgspec import UNSET
 from ferrule.core import Injection, RequestParts, jsonvalue
 
 from . import _contracts
-from ._credentials import missing_field
+from ._credentials import require_fields
 from ._errors import EngineError
 from ._linking import LinkedUnit
 from ._redaction import Redactor
@@ -49,14 +49,12 @@ class Signer:
         if known is not None and known.asked == asked:
             return msgspec.structs.replace(request, headers=known.headers), known.redactor
 
-        for field in unit.doc.auth.credentials:
-            if not field.optional and not params.get(field.name):
-                raise missing_field(unit.doc.provider, field.name)
+        require_fields(unit.doc, params)
         inject = unit.hooks["auth.inject"]
         signed = self._inject(unit, request, params)
         redactor = Redactor([*params.values(), *self._derived(unit, request, params, signed)])
         if signed.body is not UNSET and "content-type" not in map(str.lower, signed.headers):
-            signed = signed.with_header("Content-Type", "application/json")
+            signed = signed.with_header("Content-Type", unit.doc.request.content_type)
         if inject.names.isdisjoint(_BEYOND_HEADERS):
             signing = _Signing((dict(params), *asked[1:]), signed.headers, redactor)
             self._latest[unit.doc.hash] = signing
@@ -91,7 +89,7 @@ class Signer:
 
 def _added_words(request: RequestParts, signed: RequestParts) -> set[str]:
     added = [value for name, value in signed.headers.items() if request.headers.get(name) != value]
-    added += [value for _, value in set(signed.query) - set(request.query)]
+    added += ["".join(value) for _, value in set(signed.query) - set(request.query)]
     if signed.url != request.url:
         added += signed.url.split("/")
     if signed.body is not UNSET and signed.body != request.body:

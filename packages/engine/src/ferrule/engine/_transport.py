@@ -9,6 +9,9 @@ from ferrule.core import RequestParts
 
 from ._linking import LinkedUnit
 
+#: Waits this many seconds.
+Sleep: TypeAlias = Callable[[float], Awaitable[object]]
+
 
 class Reply(msgspec.Struct, frozen=True):
     """What a vendor answered, with any content encoding undone."""
@@ -24,7 +27,8 @@ class Transport(Protocol):
     async def execute(self, unit: LinkedUnit, request: RequestParts) -> Reply:
         """Send `request` at most once, or raise an `EngineError` that says how far it got.
 
-        The reply's headers are `content-type` and those that the doc lists, in lower case.
+        The reply's headers are `content-type`, an error's `retry-after` and those that the doc
+        lists, in lower case.
         """
 
 

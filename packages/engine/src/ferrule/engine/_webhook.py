@@ -20,10 +20,10 @@ from . import _contracts, _signatures
 from ._credentials import Credentials, environment_credentials, missing_field
 from ._input import invalid
 from ._linking import LinkedUnit
-from ._live import Live, Sleep
+from ._live import Live
 from ._reply import decode_reply
 from ._resource import operate
-from ._transport import Reply, Transport
+from ._transport import Reply, Sleep, Transport
 
 
 class Received(msgspec.Struct, frozen=True):

@@ -95,8 +95,6 @@ class Offer:
     @functools.cached_property
     def description(self) -> Description:
         doc, meta = self.doc, self.doc.meta
-        parts = {"body": doc.input.body, "queryParams": doc.input.query_params}
-        parts["pathParams"] = doc.input.path_params
         return Description(
             id=doc.id,
             display_name=meta.display_name,
@@ -104,7 +102,7 @@ class Offer:
             description=meta.description,
             notes=meta.notes,
             docs_url=meta.docs_url,
-            input={name: schema for name, schema in parts.items() if schema is not None},
+            input=doc.input.parts(),
             output=doc.output.schema,
             prices=self.tariff.card(),
             is_long_run=bool(doc.lifecycle and doc.lifecycle.poll),

@@ -1,10 +1,12 @@
 """Hooks for `Auth(inject=...)`."""
 
+from collections.abc import Mapping, Sequence
+
 from .._abi import InjectHook, Injection, RequestParts
 from .._marks import preset
 from .._utils import Utils
 
-__all__ = ["bearer", "header", "none"]
+__all__ = ["basic", "bearer", "client_credentials", "header", "none", "query", "refresh_token"]
 
 
 @preset
@@ -23,6 +25,62 @@ def bearer(field: str = "apiKey") -> InjectHook:
 
     def inject(data: Injection, utils: Utils) -> RequestParts:
         return data.request.with_header("Authorization", "Bearer " + data.params[field])
+
+    return inject
+
+
+@preset
+def query(name: str, field: str = "apiKey") -> InjectHook:
+    """Send the credential's `field` as the query parameter `name`."""
+
+    def inject(data: Injection, utils: Utils) -> RequestParts:
+        return data.request.with_query(name, data.params[field])
+
+    return inject
+
+
+@preset
+def basic(username: str = "username", password: str = "password") -> InjectHook:
+    """HTTP Basic, from the credential's fields of these names. The password may be left out."""
+
+    def inject(data: Injection, utils: Utils) -> RequestParts:
+        pair = data.params[username] + ":" + data.params.get(password, "")
+        return data.request.with_header("Authorization", "Basic " + utils.text.to_base64(pair))
+
+    return inject
+
+
+@preset
+def client_credentials(
+    token_url: str,
+    *,
+    scopes: Sequence[str] = (),
+    client_auth: str = "basic",
+    extra: Mapping[str, str] | None = None,
+) -> InjectHook:
+    """OAuth 2, from `clientId` and `clientSecret`. The transport fetches and renews the token.
+
+    `client_auth` is `basic` or `body`. `extra` has further fields for the token request.
+    """
+
+    def inject(data: Injection, utils: Utils) -> RequestParts:
+        return data.request.with_header("Authorization", "Bearer " + data.params["accessToken"])
+
+    return inject
+
+
+@preset
+def refresh_token(
+    token_url: str,
+    *,
+    scopes: Sequence[str] = (),
+    client_auth: str = "basic",
+    extra: Mapping[str, str] | None = None,
+) -> InjectHook:
+    """As `client_credentials`, from `refreshToken`, `clientId` and any `clientSecret`."""
+
+    def inject(data: Injection, utils: Utils) -> RequestParts:
+        return data.request.with_header("Authorization", "Bearer " + data.params["accessToken"])
 
     return inject
 

@@ -1,0 +1,72 @@
+"""How an endpoint's pages follow one another, as data.
+
+A place in a page is a path into its output, such as `$.meta.next`, or the name of a header.
+A `param` is a path into the input, such as `$.queryParams.cursor`.
+"""
+
+from typing import Annotated, TypeAlias
+
+import msgspec
+
+
+class _Pages(
+    msgspec.Struct,
+    frozen=True,
+    kw_only=True,
+    rename="camel",
+    omit_defaults=True,
+    forbid_unknown_fields=True,
+    tag_field="kind",
+):
+    #: The path to a page's array.
+    items: str = "$"
+    #: The place of a flag. If it is false, the walk ends whatever else the page says.
+    has_more: str | None = None
+
+    def places(self) -> list[str]:
+        names = ("has_more", "cursor", "total_pages", "total_items", "url")
+        return [place for name in names if (place := getattr(self, name, None)) is not None]
+
+
+class CursorPages(_Pages, frozen=True, kw_only=True, tag="cursor"):
+    """The next cursor is at the place `cursor`, or at the path `last_item` in the last item."""
+
+    param: str
+    cursor: str | None = None
+    last_item: str | None = None
+
+    def __post_init__(self) -> None:
+        if (self.cursor is None) == (self.last_item is None):
+            raise ValueError("CursorPages takes either `cursor` or `last_item`")
+
+
+class NumberedPages(_Pages, frozen=True, kw_only=True, tag="number"):
+    """With no total and no flag, an empty page is the end. A short one never is."""
+
+    param: str
+    first: Annotated[int, msgspec.Meta(ge=0)] = 1
+    total_pages: str | None = None
+    total_items: str | None = None
+
+
+class OffsetPages(_Pages, frozen=True, kw_only=True, tag="offset"):
+    """`param` is how many items to skip."""
+
+    param: str
+    total_items: str | None = None
+
+
+class NextUrlPages(_Pages, frozen=True, kw_only=True, tag="url"):
+    """The place `url` has the next page's address, which may be relative."""
+
+    url: str
+
+
+class LinkPages(_Pages, frozen=True, kw_only=True, tag="link"):
+    """The `Link` header has the next page's address, with `rel="next"`."""
+
+    def places(self) -> list[str]:
+        return [*super().places(), "link"]
+
+
+Paging: TypeAlias = CursorPages | NumberedPages | OffsetPages | NextUrlPages | LinkPages
