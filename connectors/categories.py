@@ -4,6 +4,11 @@ from ferrule.core import Category
 
 categories = [
     Category(
+        id="language-models",
+        display_name="Language models",
+        description="Generating and embedding text.",
+    ),
+    Category(
         id="web-search",
         display_name="Web search",
         description="Find pages on the open web.",

@@ -1,5 +1,6 @@
 """The shipped connectors, on their fixtures and against a stand-in."""
 
+import json
 from pathlib import Path
 
 import pytest
@@ -16,9 +17,10 @@ ENRICH = "contactout#v1/linkedin/enrich/work-email"
 
 
 @pytest.fixture
-def call(vendor, monkeypatch):
+def call(vendor, monkeypatch, tmp_path):
     """Calls the stand-in. Gives the result and its price, which the estimate must cover."""
     monkeypatch.setenv("EXA_API_KEY", "the-exa-key")
+    monkeypatch.setenv("OPENAI_API_KEY", "the-openai-key")
     monkeypatch.setenv("TAVILY_API_KEY", "the-tavily-key")
     monkeypatch.setenv("CONTACTOUT_CREDENTIALS_WORK_API_KEY", "the-work-key")
     monkeypatch.setenv("CONTACTOUT_CREDENTIALS_PERSONAL_API_KEY", "the-personal-key")
@@ -27,7 +29,8 @@ def call(vendor, monkeypatch):
         doc, given = CATALOG.seal(endpoint_id).doc, RunInput(**parts)
         vendor.answers(reply)
         origins = {"/".join(doc.request.url.split("/")[:3]): vendor.url}
-        result = host.run(endpoint_id, given, host.Access(CATALOG, origins=origins))
+        access = host.Access(CATALOG, origins=origins, db=tmp_path / "state.db")
+        result = host.run(endpoint_id, given, access)
         micros = charge(result.usage, doc.usage.prices).amount.value
         assert micros <= host.estimate(endpoint_id, given, catalog=CATALOG).charge.value
         return result, micros
@@ -144,3 +147,39 @@ def test_search_works_against_the_vendor(connectors, provider):
     result = connectors.live(f"{provider}#search", **parts)
     assert not result.is_provider_error
     assert result.usage.units
+
+
+CHAT = {"model": "gpt-4o-mini", "messages": [{"role": "user", "content": "é" * 500}]}
+
+
+def test_a_chat_is_capped_and_billed_by_its_models_input_cached_and_output_tokens(call, vendor):
+    used = {"prompt_tokens": 1400, "completion_tokens": 100}
+    used["prompt_tokens_details"] = {"cached_tokens": 1000}
+    result, micros = call(
+        "openai#chat/completions", {"usage": used}, body=CHAT | {"max_tokens": 100}
+    )
+    assert (result.output, micros) == ({}, 60 + 75 + 60)
+    assert vendor.seen[0].json == CHAT | {"max_completion_tokens": 100}
+
+
+def test_a_chat_that_would_stream_or_change_its_rate_is_refused(call, fails):
+    for more in ({"stream": True}, {"service_tier": "priority"}):
+        with fails("INVALID_INPUT", *more):
+            call("openai#chat/completions", {}, body=CHAT | more)
+
+
+def test_a_compatible_server_is_an_instance_with_its_own_models(vendor, tmp_path, monkeypatch):
+    prices = {"llama/input-token": 0.001, "llama/output-token": 0.002}
+    own = {"instance_of": "openai", "base_url": f"{vendor.url}/v1", "prices": prices}
+    (tmp_path / "config.yml").write_text(f"host: {json.dumps({'providers': {'own': own}})}")
+    monkeypatch.setenv("OWN_API_KEY", "any-text")
+    used = {
+        "prompt_tokens": 10,
+        "completion_tokens": 5,
+        "prompt_tokens_details": {"cached_tokens": 4},
+    }
+    vendor.answers({"usage": used})
+    access = host.Access(host.Catalog(tmp_path), db=tmp_path / "state.db")
+    run = host.run("own#chat/completions", RunInput(body=CHAT | {"model": "llama"}), access)
+    assert (run.charge.value, vendor.routes) == (20_000, ["POST /v1/chat/completions"])
+    assert vendor.seen[0].json["max_tokens"] == 4096

@@ -288,6 +288,7 @@ async def test_an_instance_has_its_own_address_credential_and_prices(
         ("providers: {exo: {markup_percent: 1}}", "Did you mean 'exa'"),
         ("providers: {exa: {prices: {search: '0,01'}}}", "host.providers.exa"),
         ("providers: {exa: {prices: {search: -1}}}", "not an amount"),
+        ("providers: {exa: {prices: {serach: 1}}}", "Did you mean 'search'"),
         ("providers: {exa: {holds: {serch: 1}}}", "Did you mean 'search'"),
         ("providers: {exa: {base_url: 'http://127.0.0.1'}}", "go together"),
         ("providers: {tavily: {instance_of: exa, base_url: 'http://127.0.0.1'}}", "already"),
@@ -300,3 +301,28 @@ def test_a_faulty_price_list_is_refused_also_in_a_folder_with_no_connectors(
     (tmp_path / "config.yml").write_text(f"host:\r\n  {config}\r\n", "utf-8-sig")
     said = ferrule("estimate", "exa#search", "--body", '{"query": "q"}', status=1).stderr
     assert (said.partition(":")[0], words in said) == ("BAD_CONFIG", True), said
+
+
+async def test_an_endpoint_that_was_said_to_be_free_and_is_not_stops_at_the_budget(site, serving):
+    key = site.key(1)
+    async with serving() as api:
+        answers = [await api.run(key, "look", {"reply": {"cost": 5}}) for _ in range(2)]
+    assert ([status for status, _ in answers], site.money()) == ([200, 402], (0, 5))
+
+
+def test_a_projects_store_is_priced_by_that_project_from_any_folder(site, ferrule):
+    site.configure("markup_percent: 50")
+    store = ["--db", site.project / ".ferrule/ferrule.db"]
+    ferrule("run", "mart#buy", *store, *site.options[-2:])
+    assert json.loads(ferrule("spend", "--json", *store).stdout)[0]["spent"]["value"] == 900_000
+
+
+def test_a_new_price_list_does_not_leave_the_ledger_behind_unnoticed(
+    ferrule, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path / "data"))
+    ferrule("keys", "create", "team", "--budget", "5")
+    (tmp_path / "config.yml").write_text("host:\n  markup_percent: 5\n")
+    assert "Move that" in ferrule("budget", status=1).stderr
+    (tmp_path / "data/ferrule").rename(tmp_path / ".ferrule")
+    assert "team" in ferrule("budget").stdout

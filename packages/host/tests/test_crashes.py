@@ -115,3 +115,14 @@ async def test_a_second_ctrl_c_gives_up_on_a_call_and_leaves_it_unresolved(
         await asyncio.sleep(0.1)
     assert process.wait() == 130
     assert "UNRESOLVED" in ferrule("runs", *site.store).stdout
+
+
+async def test_a_repeat_after_a_crash_needs_no_server_to_learn_that_the_run_was_lost(
+    site, spawn, ferrule, vendor, until
+):
+    call = ["run", "mart#buy", "--body", '{"stall": true}', "--idempotency-key", "k", *site.options]
+    process, _ = spawn(*call, until="")
+    await until(lambda: vendor.seen)
+    process.kill()
+    process.wait()
+    assert (ferrule(*call, status=1).stderr[:8], len(vendor.seen)) == ("RUN_LOST", 1)

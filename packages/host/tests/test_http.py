@@ -53,6 +53,7 @@ async def test_an_oversized_nested_or_malformed_request_gets_a_4xx_that_names_th
             assert (answer[0], words in answer[1]["error"]["message"]) == (status, True), answer
         assert (await api("POST", "/v1/runs", key, data=in_chunks()))[0] == 413
         assert (await api("GET", "/v1/runs/%00%ff?wait=61", key))[0] == 400
+        assert (await api("GET", "/v1/usage?by=day%0A", key))[0] == 400
         assert (await api("GET", "/v1/runs", key))[0] == 405
         assert (await api("GET", "/v2", key))[1]["error"]["code"] == "UNKNOWN_ID"
         assert (vendor.seen, site.runs()) == ([], [])

@@ -183,3 +183,34 @@ async def test_the_blocking_client_has_every_call_and_raises_by_code(site, servi
 
     async with serving() as api:
         await asyncio.to_thread(use, api.url)
+
+
+async def test_a_finished_job_that_cannot_be_priced_keeps_its_result(site, serving, mart, vendor):
+    key = site.key()
+    async with serving() as api:
+        _, run = await api.run(key, "jobs")
+        mart.jobs["job_0"].update(status="done", used={"x": 900})
+        first = await read(api, key, run)
+    site.shift_ms = 60_000
+    async with serving() as api:
+        assert await read(api, key, run) == first
+    assert (first[1]["usage"], "DELETE" in str(vendor.routes)) == ({"units": {"x": 900}}, False)
+
+
+def test_a_job_that_began_with_another_origin_is_not_taken_to_the_real_vendor(site, ferrule):
+    job = json.loads(ferrule("run", "mart#jobs", "--no-wait", *site.options).stdout)
+    assert "--origin" in ferrule("resume", job["runId"], *site.store, status=1).stderr
+
+
+async def test_a_client_whose_host_stays_away_names_the_run(
+    site, serving, mart, until, monkeypatch, fails
+):
+    monkeypatch.setattr("ferrule.host._client._PAUSES", [0])
+    async with serving() as api:
+        client = host.Client(api.url, site.key())
+        calling = asyncio.create_task(client.run("mart#jobs"))
+        await until(lambda: mart.jobs)
+    async with client:
+        with fails("UNAVAILABLE") as caught:
+            await calling
+    assert caught.value.run.run_id == site.runs()[0].id

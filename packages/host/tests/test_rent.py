@@ -1,6 +1,7 @@
 """Resources, charged by period."""
 
 import asyncio
+import contextlib
 import json
 from urllib.parse import parse_qs, urlsplit
 
@@ -153,3 +154,31 @@ async def test_a_server_charges_by_itself(site, serving, until):
         await api.run(site.key(), "box")
         site.shift_ms = 32 * 86_400_000
         await until(lambda: site.money() == (0, 4))
+
+
+@pytest.mark.parametrize("used", [None, {"x": 1}])
+def test_a_purchase_that_settles_at_its_hold_pays_its_rent_once(buy, at, site, used):
+    with contextlib.suppress(host.RunError):
+        buy("box", "2027-01-01T00:00:00", used=used)
+    assert [run.state for run in site.runs(state="UNRESOLVED")] == ["UNRESOLVED"]
+    site.set_time("2027-01-03T00:00:00")
+    host.Ledger(site.access().database).tidy()
+    assert at("2027-01-03T00:00:00") == (0, 2)
+
+
+def test_what_a_meter_adds_counts_against_the_day_on_which_it_is_read(at, site, mart, ferrule):
+    site.key(5, period="day")
+    site.set_time("2027-01-01T00:00:00")
+    host.run("mart#disk", None, site.access("team"))
+    for day, reading, held, status in [
+        (2, "4", 4, "active"),
+        (3, "8", 4, "active"),
+        (4, "14", 6, "unpaid"),
+    ]:
+        mart.metered = {"2027-01-01": reading}
+        assert (at(f"2027-01-0{day}T0{day}:00:00"), statuses(site)) == ((held, 0), [status])
+    running = site.runs(state="ACCRUING")[0].id
+    assert "until that is released" in ferrule("stop", running, *site.options, status=1).stderr
+    at("2027-02-01T02:00:00")
+    site.tenants.set_budget("team", None, "total")
+    assert site.money() == pytest.approx((0, 14 + 2 * 3.1), abs=1e-4)

@@ -69,6 +69,7 @@ def test_text_stays_text_in_a_spreadsheet(history, do):
 def test_unresolved_runs_are_resolved_in_bulk_and_corrected_by_new_entries(history, do, site):
     assert figures(do("runs", "--unresolved", "--json"), "tenant") == [("other",), ("team",)]
     do("runs", "resolve", "--all", status=2)
+    assert do("runs", "resolve", "--all", "--tenant", "", "--charge", "9", "--json") == "[]\n"
     do("runs", "resolve", "--all", "--tenant", "other", "--charge", "0")
     (resolved,) = json.loads(do("runs", "resolve", "--all", "--at-estimate", "--json"))
     assert (site.money("other"), site.money()) == ((0, 0.9), (0, 1.95))

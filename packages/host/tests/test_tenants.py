@@ -70,6 +70,8 @@ async def test_a_limited_key_sees_and_calls_only_what_it_names(site, serving):
         assert [(await api.run(limited, name))[0] for name in ("look", "buy")] == [200, 403]
         _, found = await api("GET", "/v1/endpoints", limited)
         assert [one["id"][:9] for one in found["endpoints"]] == ["mart#look", *["wikipedia"] * 2]
+        _, used = await api("GET", "/v1/usage", limited)
+        assert [row["endpoint"] for row in used["usage"]] == ["mart#look"]
         assert "buy" not in json.dumps(await api.run(limited, "bay"))
         assert (await api("GET", f"/v1/runs/{bought['runId']}", limited))[0] == 404
         assert (await api("DELETE", "/v1/resources/mart/box/box_0", limited))[0] == 403

@@ -18,3 +18,11 @@ def write_whole(file: Path, content: bytes) -> None:
             draft.unlink(missing_ok=True)
     except OSError as error:
         raise FerruleError(ErrorCode.FILE_ERROR, f"cannot write {file}: {error.strerror}") from None
+
+
+def require_new(file: Path, remedy: str = "Name another file.", *, may_exist: bool = False) -> None:
+    """Find out now, and not after paying for its content, that `file` cannot be written."""
+    if file.exists() and not may_exist:
+        raise FerruleError(ErrorCode.FILE_ERROR, f"{file} exists. {remedy}")
+    write_whole(probe := file.with_name(f".{file.name}.probe"), b"")
+    probe.unlink()

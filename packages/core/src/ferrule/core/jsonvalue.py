@@ -61,7 +61,9 @@ def decode(text: bytes, *, exact: bool = False) -> Json:
         value = (_decimals if exact else _floats)(text.removeprefix(codecs.BOM_UTF8))
     except RecursionError:
         raise TooDeepError from None
-    except (ValueError, ArithmeticError) as error:
+    except ArithmeticError:
+        raise NotJsonError("a number is out of range") from None
+    except ValueError as error:
         raise NotJsonError(str(error)) from None
     if could_be_deep:
         _check_depth(value, exact)

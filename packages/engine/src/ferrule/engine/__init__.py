@@ -27,7 +27,7 @@ from ._result import (
     RunUnresolved,
     Target,
 )
-from ._tokens import CredentialStore, Grant
+from ._tokens import CredentialStore, Grant, MemoryCredentials
 from ._transport import Fetch, HttpRequest, Reply, Transport
 from ._version import ENGINE_VERSION
 from ._waiting import LeaveRunning, OnProgress, Pause, Progress
@@ -54,6 +54,7 @@ __all__ = [
     "LoadedResource",
     "LoadedWebhook",
     "LoopThread",
+    "MemoryCredentials",
     "MemoryResources",
     "OnProgress",
     "Outcome",

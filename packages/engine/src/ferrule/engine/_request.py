@@ -53,6 +53,8 @@ class RequestBuilder:
         self._request = unit.doc.request
         self._takes_body = takes_body
         self._origin = unit.origin
+        declared = unit.schemas.get("input.query_params")
+        self._query_names = declared.fields().keys() if declared and self._request.styles else ()
         self._address = _Address(unit.origin, unit.path)
         # Shared by all runs. A hook that could change them in place is given a copy.
         self._headers = dict(self._request.headers)
@@ -62,7 +64,10 @@ class RequestBuilder:
         query: tuple[_styles.Pair, ...] = self._fixed_query
         styles = self._request.styles
         if given.query_params:
-            query = (*_pairs(given.query_params, self._request.query, styles), *query)
+            query = (
+                *_pairs(given.query_params, self._request.query, styles, self._query_names),
+                *query,
+            )
         parts = RequestParts(
             method=self._request.method,
             url=self._address.fill(given.path_params, styles),
@@ -125,12 +130,15 @@ def with_headers(parts: RequestParts, headers: Mapping[str, str]) -> RequestPart
 
 
 def _pairs(
-    parameters: Mapping[str, Json], fixed: Container[str], styles: Mapping[str, Style]
+    parameters: Mapping[str, Json],
+    fixed: Container[str],
+    styles: Mapping[str, Style],
+    declared: Container[str] = (),
 ) -> Iterator[_styles.Pair]:
     for name, value in parameters.items():
         place = f"queryParams.{name}"
         for pair in () if name in fixed else _styles.pairs(place, name, value, styles.get(place)):
-            if pair[0] != name and (pair[0] in fixed or pair[0] in parameters):
+            if pair[0] != name and any(pair[0] in names for names in (fixed, parameters, declared)):
                 raise invalid(f"{place} would be sent as {pair[0]!r}, which is another parameter.")
             yield pair
 

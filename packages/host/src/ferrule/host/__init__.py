@@ -22,6 +22,7 @@ _MODULES = {
     "_settings": ["Settings"],
     "_tenants": ["Caller", "Tenants"],
     "_vault": ["Vault"],
+    "_walks": ["replay_walk", "walk"],
     "_wire": ["Balance", "Listed", "Quote", "Run", "RunError"],
 }
 
@@ -43,6 +44,7 @@ if TYPE_CHECKING:
     from ._settings import Settings
     from ._tenants import Caller, Tenants
     from ._vault import Vault
+    from ._walks import replay_walk, walk
     from ._wire import Balance, Listed, Quote, Run, RunError
 else:
 
@@ -83,9 +85,11 @@ __all__ = [
     "record",
     "relaying",
     "replay",
+    "replay_walk",
     "resume",
     "run",
     "simulate",
     "stop",
     "upkeep",
+    "walk",
 ]

@@ -8,9 +8,15 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ferrule.core import ErrorCode, FerruleError, OwnedResource
-from ferrule.engine import DirectTransport, MemoryResources, RelayTransport, ResourceWork
+from ferrule.engine import (
+    CredentialStore,
+    DirectTransport,
+    MemoryResources,
+    RelayTransport,
+    ResourceWork,
+)
 
-from ._catalog import Catalog
+from ._catalog import Catalog, users_folder
 
 if TYPE_CHECKING:
     from ._store import Clock, Database, Resources
@@ -39,6 +45,8 @@ class Access:
         clock: "Clock | None" = None,
     ) -> None:
         self.catalog = catalog or Catalog()
+        if db is not None:
+            self.catalog = self.catalog.for_store(db)
         self.origins = origins
         self.relay = relay
         self.scope = scope
@@ -50,8 +58,20 @@ class Access:
     def database(self) -> "Database":
         from ._store import Database  # SQLAlchemy is slow to import, and a replay needs no store
 
-        default = self.catalog.state_folder() / "ferrule.db"
-        return Database(default if self._db is None else self._db, self._clock)
+        return Database(self._default_file() if self._db is None else self._db, self._clock)
+
+    def _default_file(self) -> Path:
+        """Adding a price list to a folder must not leave its keys, spend and rent behind."""
+        project, folder = self.catalog.project, self.catalog.state_folder()
+        is_new = project and not folder.exists() and not (project / "connectors").exists()
+        if is_new and (users := users_folder() / "ferrule.db").exists():
+            message = (
+                f"config.yml makes {project} a project, with a ledger of its own, but you have one "
+                f"at {users}. Move that, with its other files, into {folder}; or make that folder "
+                "to begin a new one."
+            )
+            raise FerruleError(ErrorCode.BAD_CONFIG, message)
+        return folder / "ferrule.db"
 
     @functools.cached_property
     def resources(self) -> "Resources":
@@ -59,10 +79,15 @@ class Access:
 
         return Resources(self.database)
 
+    def tokens(self) -> CredentialStore:
+        from ._refreshed import StoredTokens
+
+        return StoredTokens(self.database)
+
     def transport(self) -> DirectTransport | RelayTransport:
         if self.relay is None:
             limit = self.catalog.settings.max_reply_bytes
-            return DirectTransport(origins=self.origins, max_reply_bytes=limit)
+            return DirectTransport(origins=self.origins, store=self.tokens(), max_reply_bytes=limit)
         if not (token := os.environ.get(RELAY_TOKEN, "").strip()):
             raise FerruleError(
                 ErrorCode.MISSING_CREDENTIAL, f"a relay needs a token: set {RELAY_TOKEN}"

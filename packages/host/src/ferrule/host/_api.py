@@ -32,7 +32,7 @@ _Wait = Annotated[
 _Key = Annotated[
     str,
     Meta(
-        pattern="^[ -~]{1,255}$",
+        pattern="^[ -~]{1,255}(?!\\n)$",
         description="A unique text for this call. With it, a repeat is not run or charged again.",
     ),
 ]
@@ -49,7 +49,7 @@ class CallInput(_Arguments, frozen=True):
     body: Any = UNSET
     query_params: dict[str, Any] | None = None
     path_params: dict[str, Any] | None = None
-    headers: dict[str, str] | None = None
+    headers: dict[str, Any] | None = None
 
 
 class Call(_Arguments, frozen=True):
@@ -78,7 +78,7 @@ class OneEndpoint(_Arguments, frozen=True):
 
 
 class Report(_Arguments, frozen=True):
-    by: Annotated[str, Meta(pattern=f"^{_GROUP}(,{_GROUP}){{0,4}}$")] = "endpoint"
+    by: Annotated[str, Meta(pattern=f"^{_GROUP}(,{_GROUP}){{0,4}}(?!\\n)$")] = "endpoint"
     since: date | UnsetType = UNSET
     until: date | UnsetType = UNSET
 
@@ -156,6 +156,7 @@ STATUSES: Final[dict[str, int]] = {
     ErrorCode.REQUEST_TOO_LARGE: 413,
     ErrorCode.UNPRICED: 422,
     ErrorCode.MISSING_CREDENTIAL: 424,
+    ErrorCode.TOKEN_FAILED: 424,
     ErrorCode.RATE_LIMITED: 429,
     ErrorCode.INTERNAL: 500,
     ErrorCode.STORE_FAILED: 503,

@@ -3,13 +3,13 @@
 import re
 from collections.abc import Awaitable, Callable
 from pathlib import Path
-from typing import TypeAlias, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 import msgspec
 
-from ferrule.core import ErrorCode, FerruleError, RunInput, jsonvalue
-from ferrule.core.files import write_whole
-from ferrule.engine import RecordingTransport
+from ferrule.core import ErrorCode, FerruleError, Json, Money, RunInput, jsonvalue
+from ferrule.core.files import require_new, write_whole
+from ferrule.engine import MAX_PAGES, RecordingTransport, Walk
 
 from ._access import Access
 from ._blocking import block
@@ -42,12 +42,16 @@ async def _to_its_end(host: Host, caller: Caller, admitted: Carrier | RunRow) ->
     return run
 
 
-def _decoded(run: Run, access: Access | None) -> Run:
-    if isinstance(run.output, msgspec.Raw):
-        catalog = (access or Access()).catalog
-        exact = catalog.has(run.endpoint) and catalog.seal(run.endpoint).doc.output.exact_numbers
-        run = msgspec.structs.replace(run, output=jsonvalue.decode(bytes(run.output), exact=exact))
-    if run.error:
+def _decoded(run: Run, exact: bool) -> Run:
+    if not isinstance(run.output, msgspec.Raw):
+        return run
+    return msgspec.structs.replace(run, output=jsonvalue.decode(bytes(run.output), exact=exact))
+
+
+def _result(run: Run, access: Access | None) -> Run:
+    catalog = (access or Access()).catalog
+    exact = catalog.has(run.endpoint) and catalog.seal(run.endpoint).doc.output.exact_numbers
+    if (run := _decoded(run, exact)).error:
         raise RunError(run)
     return run
 
@@ -72,7 +76,7 @@ def run(
         admitted = await host.admit(caller, order)
         return await (_to_its_end(host, caller, admitted) if wait else host.follow(admitted))
 
-    return _decoded(operate(access, call, stops_jobs=wait), access)
+    return _result(operate(access, call, stops_jobs=wait), access)
 
 
 def resume(run_id: str, access: Access | None = None, *, on_progress: _OnProgress = None) -> Run:
@@ -81,7 +85,7 @@ def resume(run_id: str, access: Access | None = None, *, on_progress: _OnProgres
     async def call(host: Host, caller: Caller) -> Run:
         return await _to_its_end(host, caller, await host.resume(caller, run_id, on_progress))
 
-    return _decoded(operate(access, call), access)
+    return _result(operate(access, call), access)
 
 
 def stop(run_id: str, access: Access | None = None) -> Run:
@@ -90,7 +94,30 @@ def stop(run_id: str, access: Access | None = None) -> Run:
             await host.until_idle()
         return run
 
-    return _decoded(operate(access, call), access)
+    return _result(operate(access, call), access)
+
+
+async def walk_pages(
+    host: Host,
+    caller: Caller,
+    endpoint_id: str,
+    input: RunInput | None,
+    on_page: Callable[[list[Json], Walk], object],
+    max_pages: int = MAX_PAGES,
+    max_cost: Money | None = None,
+    **order: Any,
+) -> Walk:
+    offer = host.offer(caller, endpoint_id)
+    state = offer.endpoint.walk(input, max_pages, max_cost)
+    while not state.is_over:
+        state.admit(lambda: offer.quote(state.input).charge)
+        page = Order(endpoint_id, state.input, next_url=state.url, **order)
+        run = await _to_its_end(host, caller, await host.admit(caller, page))
+        if run.error or run.http_status is None:
+            raise RunError(run)
+        output = _decoded(run, offer.doc.output.exact_numbers).output
+        on_page(state.take(run.http_status, output, run.headers, run.held or run.charge), state)
+    return state
 
 
 def record(
@@ -100,9 +127,10 @@ def record(
     access: Access | None = None,
     *,
     force: bool = False,
+    all_pages: bool = False,
     on_progress: _OnProgress = None,
 ) -> tuple[Run, Path]:
-    """Make a real call and keep it as the fixture `name`.
+    """Make a real call and keep it as the fixture `name`. With `all_pages` the result is the last.
 
     The fixture is written even if a hook then fails, so that mending it costs no second call.
     """
@@ -112,13 +140,8 @@ def record(
         message = f"{name!r} cannot name a fixture: use letters, digits, `.`, `-` and `_`"
         raise FerruleError(ErrorCode.BAD_FIXTURE, message)
     file = catalog.fixture_folders(endpoint_id)[0] / f"{name.removesuffix('.json')}.json"
-    if file.exists() and not force:
-        raise FerruleError(ErrorCode.FILE_ERROR, f"{file} exists. Use another name, or --force.")
-    # Find out now, and not after paying, that the folder cannot be written.
-    write_whole(probe := file.with_name(f".{file.name}"), b"")
-    probe.unlink()
-
-    doc = catalog.seal(endpoint_id).doc
+    require_new(file, "Use another name, or --force.", may_exist=force)
+    doc, runs = catalog.seal(endpoint_id).doc, list[Run]()
 
     async def call(host: Host, caller: Caller) -> Run:
         owned, window = [], access.window()
@@ -129,18 +152,22 @@ def record(
         async with RecordingTransport(
             origins=access.origins,
             credentials=host.vendors.credentials(caller, doc.provider),
+            store=access.tokens(),
             max_reply_bytes=catalog.settings.max_reply_bytes,
         ) as transport:
-            order = Order(endpoint_id, input, on_progress=on_progress, transport=transport)
-            carrier = await host.admit(caller, order)
-            assert isinstance(carrier, Carrier)
+            order: dict[str, Any] = {"on_progress": on_progress, "transport": transport}
+            host.listeners.append(runs.append)
             try:
-                await host.until_idle()
+                if all_pages:
+                    await walk_pages(host, caller, endpoint_id, input, lambda *_: None, **order)
+                else:
+                    await host.admit(caller, Order(endpoint_id, input, **order))
+                    await host.until_idle()
             finally:
                 await host.drain()
-                if carrier.run.kind == "COMPLETED" or transport.calls:
-                    run_id = carrier.row.id if has_history(doc) else None
+                if runs and (runs[0].kind == "COMPLETED" or transport.calls):
+                    run_id = runs[0].run_id if has_history(doc) else None
                     write_whole(file, transport.fixture(input or RunInput(), run_id, owned))
-        return carrier.run
+        return runs[-1]
 
-    return _decoded(operate(access, call), access), file
+    return _result(operate(access, call), access), file

@@ -5,7 +5,7 @@ import functools
 import importlib
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -16,6 +16,7 @@ from ferrule.core import (
     EndpointDoc,
     ErrorCode,
     FerruleError,
+    Json,
     ProviderDoc,
     ResourceDoc,
     SealableDoc,
@@ -45,14 +46,32 @@ def _shipped_root() -> Path | None:
         return None
 
 
+def users_folder() -> Path:
+    import platformdirs
+
+    return platformdirs.user_data_path("ferrule")
+
+
 def _is_project(root: Path) -> bool:
     """Prices for the shipped connectors need no `connectors/`, and must not go unread."""
-    if (root / "connectors").is_dir():
+    if (root / "connectors").is_dir() or (root / ".ferrule").is_dir():
         return True
     with contextlib.suppress(OSError):
         text = (root / "config.yml").read_text(encoding="utf-8-sig", errors="replace")
         return bool(re.search(r"^host: *(\{|#|$)", text, re.MULTILINE))
     return False
+
+
+def _require_spelt_right(units: Iterable[str], build: Build, provider: str) -> None:
+    """A unit may be one that the connector does not price, such as another model's tokens."""
+    import difflib
+
+    docs = (build.bundle.endpoints[one] for one in build.bundle.providers[provider].endpoints)
+    priced = {unit for doc in docs for unit in doc.usage.prices}
+    known = {unit.rpartition("/")[2] for unit in priced}
+    for name in {unit.rpartition("/")[2] for unit in units} - known:
+        for near in difflib.get_close_matches(name.lower(), known, n=1, cutoff=0.8):
+            raise unknown_id("unit", name, [near])
 
 
 class Catalog:
@@ -64,6 +83,14 @@ class Catalog:
     def __init__(self, project: Path | str | None = None) -> None:
         root = Path(project or ".").resolve()
         self.project = root if project or _is_project(root) else None
+
+    def for_store(self, db: str | Path) -> "Catalog":
+        """A project's own store goes with that project's prices, wherever a command is run."""
+        folder = Path(str(db).removeprefix("sqlite:///")).absolute().parent
+        is_theirs = (
+            self.project is None and folder.name == ".ferrule" and _is_project(folder.parent)
+        )
+        return Catalog(folder.parent) if is_theirs else self
 
     @functools.cached_property
     def settings(self) -> Settings:
@@ -83,6 +110,7 @@ class Catalog:
                 known = [one.partition("#")[2] for one in build.bundle.providers[source].endpoints]
                 for held in own.holds.keys() - {"*", *known}:
                     raise unknown_id("endpoint name", held, known)
+                _require_spelt_right(own.prices, build, source)
             except FerruleError as error:
                 if error.code not in (ErrorCode.UNKNOWN_ID, ErrorCode.BAD_CONFIG):
                     raise
@@ -207,6 +235,10 @@ class Catalog:
     def seal(self, endpoint_id: str) -> SealedUnit:
         return self._build_of(endpoint_id).bundle.seal(endpoint_id)
 
+    def description(self, endpoint_id: str) -> dict[str, Json] | None:
+        """What its output is said to look like. Nothing checks that."""
+        return self._build_of(endpoint_id).bundle.description(endpoint_id)
+
     def resources(self, *, provider: str | None = None) -> list[ResourceDoc]:
         return [
             build.bundle.resources[resource_id]
@@ -235,11 +267,7 @@ class Catalog:
 
     def state_folder(self) -> Path:
         """Where durable state goes: `.ferrule/`, or the user's data folder outside a project."""
-        if self.project:
-            return self.project / ".ferrule"
-        import platformdirs
-
-        return platformdirs.user_data_path("ferrule")
+        return self.project / ".ferrule" if self.project else users_folder()
 
     def fixture_folders(self, endpoint_id: str) -> list[Path]:
         """Where an endpoint's fixtures are. New ones go in the first folder.

@@ -10,6 +10,7 @@ from urllib.parse import quote, urlencode
 
 import aiohttp
 import msgspec
+from msgspec.structs import replace
 from yarl import URL
 
 from ferrule.core import ErrorCode, FerruleError, Json, jsonvalue
@@ -17,7 +18,18 @@ from ferrule.core.http import PLACEHOLDER, split_url
 from ferrule.engine import LoopThread
 
 from ._api import LONGEST_WAIT, OPERATIONS, Answer, refused
-from ._wire import Balance, Description, Listed, Match, Quote, Refusal, Run, RunError, Spend
+from ._wire import (
+    Balance,
+    Description,
+    Failure,
+    Listed,
+    Match,
+    Quote,
+    Refusal,
+    Run,
+    RunError,
+    Spend,
+)
 
 _P = ParamSpec("_P")
 _T = TypeVar("_T")
@@ -127,7 +139,15 @@ class Client:
     ) -> Run:
         """Call an endpoint with any of `body`, `query_params` and `path_params`, to its end."""
         run = await self.start(endpoint, idempotency_key=idempotency_key, **input)
-        return await self.wait(run.run_id) if run.kind == "RUNNING" else run
+        try:
+            return await self.wait(run.run_id) if run.kind == "RUNNING" else run
+        except RunError:
+            raise
+        except FerruleError as error:
+            message = (
+                f"{error.message}. {run.run_id} goes on: `wait` for it, and do not run it again"
+            )
+            raise RunError(replace(run, error=Failure(error.code, message))) from None
 
     async def wait(self, run_id: str) -> Run:
         run = await self.read(run_id, _WAIT)

@@ -102,7 +102,7 @@ class Desk:
         return self._host.offer(self._caller, asked.endpoint).quote(_input(asked))
 
     async def _inspect(self, asked: api.OneEndpoint) -> Any:
-        return self._host.offer(self._caller, asked.endpoint).description
+        return self._host.offer(self._caller, asked.endpoint).describe(self._host.access.catalog)
 
     async def _search(self, asked: api.Search) -> Matches:
         found = self._host.access.catalog.search(asked.query)
@@ -120,7 +120,7 @@ class Desk:
     async def _usage(self, asked: api.Report) -> Spending:
         mine = Selection(self._caller.tenant, since=asked.since or None, until=asked.until or None)
         by = list(dict.fromkeys(asked.by.split(",")))
-        rows = await asyncio.to_thread(self._host.ledger.spend, mine, by)
+        rows = await asyncio.to_thread(self._host.ledger.spend, mine, by, self._caller.allow)
         return Spending(usage=[replace(row, vendor_cost=None, markup=None) for row in rows])
 
     async def _resources(self, asked: api.Nothing) -> Holdings:

@@ -23,6 +23,8 @@ _REFUSALS = {
     ErrorCode.STALE_DELIVERY: 401,
     ErrorCode.REPLY_TOO_DEEP: 400,
     ErrorCode.MISSING_CREDENTIAL: 404,
+    ErrorCode.STORE_FAILED: 503,
+    ErrorCode.UNAVAILABLE: 503,
 }
 _STATUSES = {"failed": 503, "refused": 402}
 

@@ -27,7 +27,7 @@ def instance(source: Build, provider: str, name: str, base_url: str) -> Build:
     def moved(url: str | None) -> str | None:
         return new + url[len(old) :] if url and f"{url}/".startswith(f"{old}/") else None
 
-    endpoints, folders = {}, {}
+    endpoints, folders, descriptions = {}, {}, {}
     for endpoint_id in original.endpoints:
         doc = bundle.seal(endpoint_id).doc
         url, base = moved(doc.request.url), moved(doc.request.base_url)
@@ -35,9 +35,21 @@ def instance(source: Build, provider: str, name: str, base_url: str) -> Build:
             renamed = name + endpoint_id.removeprefix(provider)
             request = replace(doc.request, url=url, base_url=base)
             doc = replace(doc, id=renamed, provider=name, request=request)
+            if oauth := doc.auth.oauth:  # its secrets must not go to the vendor
+                path = oauth.token_url.removeprefix(split_url(oauth.token_url.partition("?")[0])[0])
+                oauth = replace(oauth, token_url=moved(oauth.token_url) or split_url(new)[0] + path)
+                doc = replace(doc, auth=replace(doc.auth, oauth=oauth))
             doc = replace(doc, hash=doc_hash(msgspec.to_builtins(doc)))
             endpoints[renamed] = intern_schemas(doc, {})
             folders[renamed] = source.folders[endpoint_id]
+            if endpoint_id in bundle.descriptions:
+                descriptions[renamed] = bundle.descriptions[endpoint_id]
     listing = replace(original, name=name, base_url=new, endpoints=list(endpoints), webhooks={})
-    bundle = replace(bundle, providers={name: listing}, endpoints=endpoints, resources={})
+    bundle = replace(
+        bundle,
+        providers={name: listing},
+        endpoints=endpoints,
+        resources={},
+        descriptions=descriptions,
+    )
     return replace(source, bundle=bundle, folders=folders)

@@ -1,11 +1,12 @@
 """An endpoint as a host offers it: loaded once, and priced."""
 
-import functools
+from collections.abc import Container
 from typing import NamedTuple, Self
 
 import msgspec
 
-from ferrule.core import ErrorCode, FerruleError, Money, RunInput, SealedUnit, Usage, jsonvalue
+from ferrule.core import ErrorCode, FerruleError, Money, RunInput, Usage, jsonvalue
+from ferrule.core.http import split_url
 from ferrule.engine import Engine
 
 from ._catalog import Catalog
@@ -16,13 +17,15 @@ from ._wire import Description, Quote
 class _Terms(msgspec.Struct, frozen=True):
     unit: msgspec.Raw
     tariff: Tariff
+    is_redirected: bool
 
 
 class Opening(NamedTuple):
     """A call's first hold. `unpriced` is why there can be none."""
 
     bill: Bill
-    flags: str = ""
+    flags: str
+    rent: int
     unpriced: FerruleError | None = None
 
 
@@ -30,52 +33,53 @@ class Offer:
     """`rent` is the tariff and the usage of one period of what the endpoint buys."""
 
     def __init__(
-        self, engine: Engine, unit: bytes, tariff: Tariff, rent: tuple[Tariff, Usage] | None = None
+        self, engine: Engine, terms: _Terms, rent: tuple[Tariff, Usage] | None = None
     ) -> None:
-        self.endpoint = engine.load(unit)
+        self.endpoint = engine.load(bytes(terms.unit))
         self.doc = self.endpoint.doc
-        self.tariff = tariff
+        self.tariff = terms.tariff
+        #: Whether its calls go to another origin than the doc's.
+        self.is_redirected = terms.is_redirected
         self._rent = rent
         #: All that is needed to go on with a run after the catalog or the prices have changed.
-        self.terms = msgspec.json.encode(_Terms(msgspec.Raw(unit), tariff))
+        self.terms = msgspec.json.encode(terms)
         self.terms_id = jsonvalue.digest(self.terms)[-24:]
 
     @classmethod
-    def of(cls, engine: Engine, catalog: Catalog, endpoint_id: str) -> Self:
-        unit: SealedUnit = catalog.seal(endpoint_id)
+    def of(
+        cls, engine: Engine, catalog: Catalog, endpoint_id: str, origins: Container[str] = ()
+    ) -> Self:
+        unit = catalog.seal(endpoint_id)
         doc, rent = unit.doc, None
         for bought in doc.resources.provisions if doc.resources else ():
             card = catalog.seal_resource(bought.id).doc
             tariff = Tariff.of(catalog.policy, doc.provider, card.id, card.prices)
             rent = tariff, Usage(card.usage.fixed_draw({}))
         tariff = Tariff.of(catalog.policy, doc.provider, doc.id, doc.usage.prices)
-        return cls(engine, unit.to_json(), tariff, rent)
+        is_redirected = split_url(doc.request.url)[0] in origins
+        return cls(engine, _Terms(msgspec.Raw(unit.to_json()), tariff, is_redirected), rent)
 
     @classmethod
     def from_terms(cls, engine: Engine, terms: bytes) -> Self:
-        found = msgspec.json.decode(terms, type=_Terms)
-        return cls(engine, bytes(found.unit), found.tariff)
+        return cls(engine, msgspec.json.decode(terms, type=_Terms))
 
-    def rent(self) -> Bill:
-        return self._rent[0].bill(self._rent[1]) if self._rent else Bill()
+    def _first_rent(self) -> int | None:
+        return self._rent[0].bill(self._rent[1]).amount if self._rent else None
 
     def opening(self, input: RunInput | None) -> Opening:
         """Raises `INVALID_INPUT`."""
         try:
             bill, flags = self._estimate(input)[1:]
-            if self._rent:
-                rent = self.rent()
-                bill = Bill(bill[0] + rent[0], bill[1] + rent[1], bill[2] + rent[2])
+            return Opening(bill, flags, self._first_rent() or 0)
         except FerruleError as error:
             if error.code != ErrorCode.UNPRICED:
                 raise
-            return Opening(Bill(), "unbounded", error)
-        return Opening(bill, flags)
+            return Opening(Bill(), "unbounded", 0, error)
 
     def quote(self, input: RunInput | None) -> Quote:
         """Raises `UNPRICED`."""
         usage, bill, _ = self._estimate(input)
-        rent = Money(value=self.rent().amount) if self._rent else None
+        rent = None if (micros := self._first_rent()) is None else Money(value=micros)
         return Quote(usage=usage, charge=Money(value=bill.amount), rent=rent)
 
     def _estimate(self, input: RunInput | None) -> tuple[Usage, Bill, str]:
@@ -92,8 +96,7 @@ class Offer:
             message = f"{error.message.rstrip('.')}. The operator can also set {remedy}."
             raise FerruleError(error.code, message) from None
 
-    @functools.cached_property
-    def description(self) -> Description:
+    def describe(self, catalog: Catalog) -> Description:
         doc, meta = self.doc, self.doc.meta
         return Description(
             id=doc.id,
@@ -103,7 +106,7 @@ class Offer:
             notes=meta.notes,
             docs_url=meta.docs_url,
             input=doc.input.parts(),
-            output=doc.output.schema,
+            output=doc.output.schema or catalog.description(doc.id),
             prices=self.tariff.card(),
             is_long_run=bool(doc.lifecycle and doc.lifecycle.poll),
         )

@@ -1,6 +1,9 @@
 """What can be learnt of a call with no network, credential or store."""
 
 import asyncio
+import contextlib
+import functools
+from collections.abc import Callable, Iterator
 
 from ferrule.core import EndpointDoc, RunInput, jsonvalue
 from ferrule.core.suggest import unknown_id
@@ -30,7 +33,15 @@ def replay(
 
     `fixture` names one, whose own input is then the default.
     """
-    access = access or Access()
+    with replaying(endpoint_id, input, access or Access(), fixture) as (run, input):
+        return run(input, None)
+
+
+@contextlib.contextmanager
+def replaying(
+    endpoint_id: str, input: RunInput | None, access: Access, fixture: str | None
+) -> Iterator[tuple[Callable[[RunInput | None, str | None], RunCompleted], RunInput | None]]:
+    """Gives a function that runs an input, at any next URL; and the input to begin with."""
     unit, files = access.catalog.seal(endpoint_id), access.catalog.fixtures(endpoint_id)
     if fixture is not None and fixture not in files:
         raise unknown_id("fixture", fixture, files)
@@ -45,7 +56,8 @@ def replay(
         fixtures = {name: (chosen := fixtures[name])}
     owned = MemoryResources(chosen.resources if access.owned is None else access.owned)
     with BlockingEngine(ReplayTransport(fixtures), resources=owned, sleep=_no_wait) as engine:
-        return engine.load(unit).run(input, run_id=chosen.run_id)
+        run = functools.partial(engine.engine.load(unit).run, run_id=chosen.run_id)
+        yield (lambda given, url: engine.block(run(given, next_url=url))), input
 
 
 def has_history(doc: EndpointDoc) -> bool:
@@ -60,5 +72,9 @@ def estimate(
     endpoint_id: str, input: RunInput | None = None, catalog: Catalog | None = None
 ) -> Quote:
     """Price a call as the host would hold it. One that has no bound or no price is `UNPRICED`."""
-    engine = Engine(ReplayTransport({}), resources=MemoryResources())
-    return Offer.of(engine, catalog or Catalog(), endpoint_id).quote(input)
+    return quoting(catalog or Catalog(), endpoint_id).quote(input)
+
+
+def quoting(catalog: Catalog, endpoint_id: str) -> Offer:
+    """An offer that can price a call, and not make it."""
+    return Offer.of(Engine(ReplayTransport({}), resources=MemoryResources()), catalog, endpoint_id)

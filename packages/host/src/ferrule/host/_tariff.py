@@ -23,6 +23,20 @@ class Bill(NamedTuple):
     basis: str | None = None
     gap: int | None = None
 
+    def plus(self, other: "Bill") -> "Bill":
+        return Bill(
+            self.amount + other.amount,
+            self.markup + other.markup,
+            self.vendor_cost + other.vendor_cost,
+        )
+
+    def less(self, other: "Bill") -> "Bill":
+        """Never below nothing."""
+        amount, markup, vendor_cost = (
+            max(a - b, 0) for a, b in zip(self[:3], other[:3], strict=True)
+        )
+        return self._replace(amount=amount, markup=markup, vendor_cost=vendor_cost)
+
 
 class Tariff(msgspec.Struct, frozen=True, dict=True):
     #: The connector's prices, and the operator's over them.

@@ -1,33 +1,18 @@
-"""Tenants' own vendor credentials, encrypted under a key that only the environment has."""
+"""Tenants' own vendor credentials, stored encrypted."""
 
-import os
 from collections.abc import Mapping
 from datetime import datetime
-from typing import TYPE_CHECKING, Final
 
 import msgspec
 import sqlalchemy as sa
 
 from ferrule.core import ErrorCode, FerruleError
-from ferrule.engine import EngineError
 
 from ._ledger import Selection
+from ._sealing import seal, unseal
 from ._store import Database, moment
 from ._store.tables import IS_OPEN, credentials, resources, runs
 from ._tenants import revise
-
-if TYPE_CHECKING:
-    from cryptography.fernet import Fernet
-
-SECRET_KEY: Final = "FERRULE_SECRET_KEY"
-
-
-class _Plain(msgspec.Struct):
-    """It names its place, so that it is worth nothing if copied to another row."""
-
-    tenant: str
-    provider: str
-    fields: Mapping[str, str]
 
 
 class Stored(msgspec.Struct, frozen=True, rename="camel"):
@@ -36,35 +21,12 @@ class Stored(msgspec.Struct, frozen=True, rename="camel"):
     updated_at: datetime
 
 
-def new_secret_key() -> str:
-    from cryptography.fernet import Fernet
-
-    return Fernet.generate_key().decode()
+def _named(tenant: str, provider: str) -> str:
+    return f"the credential of {tenant} for {provider}"
 
 
-def _cipher() -> "Fernet":
-    from cryptography.fernet import Fernet
-
-    try:
-        return Fernet(os.environ.get(SECRET_KEY, "").strip())
-    except ValueError:
-        message = (
-            f"stored credentials need {SECRET_KEY}, as `ferrule credentials new-key` prints it"
-        )
-        raise EngineError(ErrorCode.MISSING_CREDENTIAL, message) from None
-
-
-def unseal(tenant: str, provider: str, sealed: bytes) -> Mapping[str, str]:
-    from cryptography.fernet import InvalidToken
-
-    try:
-        plain = msgspec.json.decode(_cipher().decrypt(sealed), type=_Plain)
-    except InvalidToken:
-        plain = None
-    if plain is None or (plain.tenant, plain.provider) != (tenant, provider):
-        message = f"{SECRET_KEY} does not open the credential of {tenant} for {provider}"
-        raise EngineError(ErrorCode.MISSING_CREDENTIAL, message)
-    return plain.fields
+def open_credential(tenant: str, provider: str, sealed: bytes) -> Mapping[str, str]:
+    return msgspec.json.decode(unseal(sealed, _named(tenant, provider)), type=dict[str, str])
 
 
 class Vault:
@@ -73,18 +35,17 @@ class Vault:
 
     def set(self, tenant: str, provider: str, fields: Mapping[str, str]) -> None:
         """Replaces any earlier one, which must be for the same vendor account."""
-        sealed = _cipher().encrypt(msgspec.json.encode(_Plain(tenant, provider, fields)))
+        sealed = seal(msgspec.json.encode(fields), _named(tenant, provider))
         row = {"sealed": sealed, "updated_at_ms": self._database.now_ms()}
         with self._database.writing() as connection:
             revise(connection, tenant)
             place = _place(tenant, provider)
             # Under a second key, half of the store would be closed to each server.
             if other := connection.execute(credentials.select().where(~place).limit(1)).first():
-                unseal(other.tenant, other.provider, other.sealed)
-            newer = credentials.update().where(place).values(version=credentials.c.version + 1)
-            if not connection.execute(newer.values(row)).rowcount:
+                open_credential(other.tenant, other.provider, other.sealed)
+            if not connection.execute(credentials.update().where(place).values(row)).rowcount:
                 _require_idle(connection, tenant, provider)
-                named = {"tenant": tenant, "provider": provider, "version": 1}
+                named = {"tenant": tenant, "provider": provider}
                 connection.execute(credentials.insert().values(row | named))
 
     def remove(self, tenant: str, provider: str) -> None:
@@ -109,7 +70,7 @@ def _place(tenant: str, provider: str) -> sa.ColumnElement[bool]:
 
 def _require_idle(connection: sa.Connection, tenant: str, provider: str) -> None:
     """An id from one vendor account means nothing in another, or names someone else's thing."""
-    its = Selection(tenant=tenant, endpoint=provider).conditions(runs)
+    its = Selection(tenant=tenant, provider=provider).conditions(runs)
     running = sa.exists().where(sa.text(IS_OPEN), *its)
     owning = sa.exists().where(
         resources.c.scope == tenant,

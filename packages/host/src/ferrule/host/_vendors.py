@@ -3,7 +3,8 @@
 import functools
 from collections.abc import Mapping, Sequence
 
-from ferrule.core import CredentialField, EndpointDoc, ErrorCode, FerruleError
+from ferrule.core import CredentialField, ErrorCode, FerruleError
+from ferrule.core.http import split_url
 from ferrule.engine import (
     Credentials,
     DirectTransport,
@@ -18,26 +19,27 @@ from ferrule.engine import (
 from ._access import Access
 from ._offers import Offer
 from ._tenants import Caller
-from ._vault import unseal
+from ._vault import open_credential
 
 
 class Vendors:
     def __init__(self, access: Access) -> None:
         self.access = access
         self.transport = access.transport()
+        self._origins = getattr(self.transport, "origins", {})
         # What it loads is bound to a caller's own resources before it runs.
         self.engine = Engine(self.transport, resources=MemoryResources())
         self.offer = functools.lru_cache(maxsize=4096)(self._offer)
         self._own = functools.lru_cache(maxsize=1024)(self._own_transport)
 
     def _offer(self, endpoint_id: str) -> Offer:
-        return Offer.of(self.engine, self.access.catalog, endpoint_id)
+        return Offer.of(self.engine, self.access.catalog, endpoint_id, self._origins)
 
     def _own_transport(self, tenant: str, provider: str, sealed: bytes) -> Transport:
         if not isinstance(self.transport, DirectTransport):
             message = f"{tenant} has its own credential for {provider}, which a relay cannot use"
             raise FerruleError(ErrorCode.BAD_CONFIG, message)
-        return self.transport.with_credentials(_given(unseal(tenant, provider, sealed)))
+        return self.transport.with_credentials(_given(open_credential(tenant, provider, sealed)))
 
     def transport_of(self, caller: Caller, provider: str) -> Transport:
         sealed = caller.credentials.get(provider)
@@ -46,9 +48,14 @@ class Vendors:
     def credentials(self, caller: Caller, provider: str) -> Credentials:
         if (sealed := caller.credentials.get(provider)) is None:
             return environment_credentials
-        return _given(unseal(caller.tenant, provider, sealed))
+        return _given(open_credential(caller.tenant, provider, sealed))
 
-    async def require_credentials(self, caller: Caller, doc: EndpointDoc) -> None:
+    async def require_same_vendor(self, caller: Caller, offer: Offer) -> None:
+        """For a job from another process. Here it must reach the same vendor, and be let in."""
+        doc = offer.doc
+        if (split_url(doc.request.url)[0] in self._origins) != offer.is_redirected:
+            message = f"the run began with{'out' * (not offer.is_redirected)} --origin for {doc.id}"
+            raise FerruleError(ErrorCode.BAD_CONFIG, message)
         if self.access.relay is None:
             await self.credentials(caller, doc.provider)(doc.provider, doc.auth.credentials)
 

@@ -22,7 +22,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 
 class Connectors:
-    """Runs a project's endpoints. The keywords are `body`, `query_params` and `path_params`."""
+    """Runs a project's endpoints. The keywords are those of `RunInput`."""
 
     def __init__(self, catalog: host.Catalog, live: bool) -> None:
         self.catalog = catalog

@@ -3,7 +3,18 @@
 from ._books import Move
 from ._ledger import GROUPS, Ledger, Selection, provider_of
 from ._moves import Admit, Adopt, End, Grow, KeepJob, KeepTerms, Want
-from ._rows import ENDED, UNDER_WAY, Period, RunRow, fingerprint, new_row
+from ._rows import (
+    ENDED,
+    UNDER_WAY,
+    Flag,
+    Period,
+    RunRow,
+    day_of,
+    fingerprint,
+    new_row,
+    no_such_run,
+    spans,
+)
 from ._writer import Writer
 
 __all__ = [
@@ -13,6 +24,7 @@ __all__ = [
     "Admit",
     "Adopt",
     "End",
+    "Flag",
     "Grow",
     "KeepJob",
     "KeepTerms",
@@ -23,7 +35,10 @@ __all__ = [
     "Selection",
     "Want",
     "Writer",
+    "day_of",
     "fingerprint",
     "new_row",
+    "no_such_run",
     "provider_of",
+    "spans",
 ]

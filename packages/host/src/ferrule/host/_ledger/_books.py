@@ -100,7 +100,7 @@ class Books:
         return used
 
     def refusal(self, row: RunRow, more: int, cap: int | None) -> FerruleError | None:
-        """Why the run's tenant or key cannot hold `more`, if so. What is free always fits."""
+        """Why the run's tenant or key cannot hold `more`, if so."""
         account = self.account(row)
         for place, limit in zip(self._places(row), (account.budget, cap), strict=True):
             if limit is not None and more > 0 and (used := self._used(*place)) + more > limit:

@@ -38,18 +38,19 @@ class Selection(NamedTuple):
 
     tenant: str | None = None
     key: str | None = None
-    #: An endpoint's or a resource's id, or a provider's name.
+    provider: str | None = None
+    #: An endpoint's id, or a resource's.
     endpoint: str | None = None
     since: date | None = None
     until: date | None = None
 
     def conditions(self, table: sa.Table) -> list[sa.ColumnElement[bool]]:
         of = table.c
-        found = [of[n] == getattr(self, n) for n in ("tenant", "key") if getattr(self, n)]
-        if name := self.endpoint:
+        named = {name: getattr(self, name) for name in ("tenant", "key", "endpoint")}
+        found = [of[name] == value for name, value in named.items() if value is not None]
+        if (name := self.provider) is not None:
             start = sa.func.substr(of.endpoint, 1, len(name) + 1)
-            whole = provider_of(name) != name
-            found.append(of.endpoint == name if whole else start.in_([f"{name}#", f"{name}/"]))
+            found.append(start.in_([f"{name}#", f"{name}/"]))
         found += [of.day >= self.since.isoformat()] if self.since else []
         return found + ([of.day <= self.until.isoformat()] if self.until else [])
 
@@ -107,7 +108,7 @@ class Ledger:
                 _runs.state == state, *[_OPEN] * (state not in ("SETTLED", "FREED"))
             )
         if flag:
-            query = query.where(_runs.flags.contains(flag, autoescape=True))
+            query = query.where((" " + _runs.flags + " ").contains(f" {flag} ", autoescape=True))
         return list(starmap(RunRow, self._all(query.order_by(_runs.id.desc()).limit(limit))))
 
     def entries(self, run_id: str) -> Sequence[sa.Row[Any]]:
@@ -145,11 +146,19 @@ class Ledger:
         query = sa.select(of.held, of.spent).where(of.tenant == tenant, of.key == key)
         return next(((r.held, r.spent) for r in self._all(query.where(of.span == span))), (0, 0))
 
-    def spend(self, selection: Selection, by: Sequence[str]) -> list[Spend]:
-        """A row for each group, in the order of their names. `by` has keys of `GROUPS`."""
+    def spend(
+        self, selection: Selection, by: Sequence[str], only: Sequence[str] = ()
+    ) -> list[Spend]:
+        """A row for each group, in the order of their names. `by` has keys of `GROUPS`.
+
+        With `only`, just those providers, endpoints and resources count.
+        """
         columns = [GROUPS[name] for name in by]
         sums = (sa.func.coalesce(sa.func.sum(_spending[name]), 0) for name in tables.FIGURES)
         query = sa.select(*columns, *sums).where(*selection.conditions(tables.spending))
+        if only:
+            each = [Selection(provider=name).conditions(tables.spending)[0] for name in only]
+            query = query.where(sa.or_(_spending.endpoint.in_(only), *each))
         totals: dict[tuple[str, ...], list[int]] = {}
         for row in self._all(query.group_by(*columns)):
             names = zip(by, row, strict=False)

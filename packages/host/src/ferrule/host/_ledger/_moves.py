@@ -10,7 +10,7 @@ from ferrule.core import ErrorCode, FerruleError
 from .._store import tables
 from .._tariff import Bill
 from ._books import Books, Move
-from ._rows import ENDED, UNDER_WAY, RunRow
+from ._rows import ENDED, UNDER_WAY, RunRow, no_such_run
 
 ASSUME_AFTER_MS: Final = 24 * 3_600_000
 
@@ -27,11 +27,17 @@ def _drop_job(books: Books, row: RunRow) -> None:
         books.connection.execute(_jobs.delete().where(_jobs.c.run_id == row.id))
 
 
+def _has_cost(books: Books, row: RunRow) -> bool:
+    of = tables.spending.c
+    paid = sa.exists().where(of.tenant == row.tenant, of.endpoint == row.endpoint, of.spent > 0)
+    return bool(books.connection.scalar(sa.select(paid)))
+
+
 class Admit(Move[RunRow]):
     """Add a run, unless another has its ticket: then that one is the result.
 
     `unpriced` is why it has no amount. `forced` is for usage that cannot be refused.
-    `reserved` is how much of its amount another run already holds.
+    `covered` is how much of its amount another run already holds.
     """
 
     new: RunRow
@@ -39,7 +45,7 @@ class Admit(Move[RunRow]):
     cap: int | None = None
     unpriced: FerruleError | None = None
     forced: bool = False
-    reserved: int = 0
+    covered: int = 0
     bill: Bill | None = None
 
     def apply(self, books: Books) -> RunRow:
@@ -50,7 +56,10 @@ class Admit(Move[RunRow]):
             return earlier
         if self.unpriced and not self.forced and (account.budget, self.cap) != (None, None):
             raise self.unpriced
-        if refusal := books.refusal(row, row.amount - self.reserved, self.cap):
+        needed = row.amount + row.reserved - self.covered
+        refusal = books.refusal(row, needed or 1, self.cap)
+        # What is free always fits, unless it has turned out not to be.
+        if refusal and (needed or (row.state == "HELD" and _has_cost(books, row))):
             if not self.forced:
                 raise refusal
             row = replace(row, flags=row.flagged("over-budget"))
@@ -95,19 +104,22 @@ class End(Move[RunRow]):
 
     def apply(self, books: Books) -> RunRow:
         before = books.runs[self.run_id]
-        is_late = "assumed" in before.flags and self.state != "UNRESOLVED"
+        is_late = before.has("assumed") and self.state != "UNRESOLVED"
         if before.state in ENDED and not is_late:
             return before
-        bill = self.bill or Bill(before.amount, before.markup, before.vendor_cost)
-        flags = before.flagged(*self.flags)
-        if bill.amount > before.amount and "unbounded" not in flags:
-            flags += " over-hold"
+        if before.state == self.state == "UNRESOLVED" and self.usage is None:  # still no news
+            books.store(row := replace(before, owner=None))
+            return row
+        bill = self.bill or before.bill
+        is_over = bill.amount > before.amount and before.state != "ACCRUING"
+        flags = (*self.flags, *["over-hold"] * (is_over and not before.has("unbounded")))
         row = _billed(
             before,
             bill,
             books,
             state=self.state,
-            flags=flags.replace("assumed", "").strip(),
+            flags=before.flagged(*flags, without="assumed"),
+            reserved=0,
             owner=None,
             wanted=None,
             usage=self.usage,
@@ -116,13 +128,10 @@ class End(Move[RunRow]):
             error=self.error and self.error.message[:2000].encode(errors="replace").decode(),
             ticket=None if self.frees_ticket else before.ticket,
         )
-        if self.state != "UNRESOLVED":
+        if self.state != "UNRESOLVED" or self.usage:  # the vendor has nothing more to tell
             _drop_job(books, before)
         kind = {"SETTLED": "charge", "UNRESOLVED": "unresolved", "FREED": "free"}[self.state]
-        if before.state == self.state == "UNRESOLVED":
-            books.store(row := replace(row, changed_at_ms=before.changed_at_ms))
-        else:
-            books.put(row, "correction" if is_late else kind, bill)
+        books.put(row, "correction" if is_late else kind, bill)
         return row
 
 
@@ -135,16 +144,16 @@ class Correct(Move[RunRow]):
 
     def apply(self, books: Books) -> RunRow:
         if (before := books.runs.get(self.run_id)) is None:
-            raise FerruleError(ErrorCode.UNKNOWN_ID, f"there is no run {self.run_id!r}")
+            raise no_such_run(self.run_id)
         if before.state in UNDER_WAY:
-            message = f"{before.id} is still under way: stop it, or let it end"
+            message = f"{before.id} is still under way, so it has no figure to correct"
             raise FerruleError(ErrorCode.INVALID_INPUT, message)
         amount = before.amount if self.amount is None else self.amount
         # The figure divides as the one that it replaces did.
         shares = (before.markup, before.vendor_cost) if before.amount else (0, amount)
         whole = before.amount or amount or 1
         markup, vendor_cost = ((2 * amount * part + whole) // (2 * whole) for part in shares)
-        flags = before.flagged("corrected").replace("assumed", "").strip()
+        flags = before.flagged("corrected", without="assumed")
         bill = Bill(amount, markup, vendor_cost)
         row = _billed(before, bill, books, state="SETTLED", flags=flags, owner=None)
         _drop_job(books, before)

@@ -8,12 +8,26 @@ from typing import Any, Final, Literal, TypeAlias
 
 import msgspec
 
+from ferrule.core import ErrorCode, FerruleError
+
 from .._tariff import Bill
 
 #: `HELD`: a request may be on its way. `RUNNING`: a job is stored. `ACCRUING`: a resource's
 #: meter is running. `UNRESOLVED`: it may have cost money. `FREED`: it cannot have.
 State: TypeAlias = Literal["HELD", "RUNNING", "ACCRUING", "UNRESOLVED", "SETTLED", "FREED"]
 Period: TypeAlias = Literal["total", "month", "day"]
+#: docs/money.md says what each means.
+Flag: TypeAlias = Literal[
+    "assumed",
+    "bill-only",
+    "corrected",
+    "over-budget",
+    "over-hold",
+    "part",
+    "set-hold",
+    "unbounded",
+    "unpriced",
+]
 
 UNDER_WAY: Final = ("HELD", "RUNNING", "ACCRUING")
 ENDED: Final = ("SETTLED", "FREED")
@@ -36,11 +50,13 @@ class RunRow(msgspec.Struct, frozen=True, gc=False):
     state: State
     admitted_at_ms: int
     changed_at_ms: int
-    #: Words, with spaces between: see docs/money.md.
+    #: With spaces between.
     flags: str = ""
     amount: int = 0
     vendor_cost: int = 0
     markup: int = 0
+    #: Held as well while it is under way, and never charged to it: the rent of what it buys.
+    reserved: int = 0
     #: The lease of the process that is carrying it, and what others ask of that process.
     owner: str | None = None
     wanted: Literal["poll", "stop"] | None = None
@@ -56,7 +72,11 @@ class RunRow(msgspec.Struct, frozen=True, gc=False):
     @property
     def is_unpriced(self) -> bool:
         """Whether it was admitted with no priced estimate."""
-        return "unbounded" in self.flags or "set-hold" in self.flags
+        return self.has("unbounded") or self.has("set-hold")
+
+    @property
+    def bill(self) -> Bill:
+        return Bill(self.amount, self.markup, self.vendor_cost)
 
     def figures(self) -> tuple[int, int, int, int, int, int]:
         """In the order of `tables.FIGURES`."""
@@ -64,10 +84,14 @@ class RunRow(msgspec.Struct, frozen=True, gc=False):
             return 0, 0, self.amount, self.vendor_cost, self.markup, 1
         if self.state == "FREED":
             return 0, 0, 0, 0, 0, 0
-        return self.amount, self.amount if self.state == "UNRESOLVED" else 0, 0, 0, 0, 0
+        unresolved = self.amount if self.state == "UNRESOLVED" else 0
+        return self.amount + self.reserved, unresolved, 0, 0, 0, 0
 
-    def flagged(self, *flags: str) -> str:
-        return " ".join(dict.fromkeys([*self.flags.split(), *flags])) if flags else self.flags
+    def has(self, flag: Flag) -> bool:
+        return flag in self.flags.split()
+
+    def flagged(self, *flags: str, without: Flag | None = None) -> str:
+        return " ".join(f for f in dict.fromkeys([*self.flags.split(), *flags]) if f != without)
 
 
 def new_row(now_ms: int, tenant: str, key: str, endpoint: str, bill: Bill, **fields: Any) -> RunRow:
@@ -90,6 +114,10 @@ def new_row(now_ms: int, tenant: str, key: str, endpoint: str, bill: Bill, **fie
 def fingerprint(*parts: object) -> bytes:
     """For `ticket` and `request`. The order of an object's keys does not count."""
     return hashlib.sha256(_sorted_json(parts)).digest()[:20]
+
+
+def no_such_run(run_id: str, where: str = "") -> FerruleError:
+    return FerruleError(ErrorCode.UNKNOWN_ID, f"there is no run {run_id!r}{where}")
 
 
 def day_of(ms: int) -> str:

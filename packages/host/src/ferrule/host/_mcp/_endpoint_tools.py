@@ -58,7 +58,7 @@ class EndpointTool:
         self._places: dict[str, tuple[str, str | None]] = {}
         self._spread: list[str] = []
         self.schema: dict[str, Any] = {"type": "object", "properties": {}}
-        for part in ("pathParams", "queryParams", "body"):
+        for part in ("pathParams", "headers", "queryParams", "body"):
             if part in about.input:
                 self._take(part, about.input[part])
         self.schema["properties"][KEY] = key_schema

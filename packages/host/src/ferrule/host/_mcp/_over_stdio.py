@@ -30,11 +30,11 @@ class _Pipes:
     async def __aiter__(self) -> AsyncIterator[str]:
         while True:
             try:
-                if not (line := await self._reader.readline()):
+                if not (line := (await self._reader.readline()).decode()):
                     return
             except ValueError:
-                line = b"too long"  # the SDK answers it as it does any line that is not JSON
-            yield line.decode(errors="replace")
+                line = "too long, or not UTF-8"  # the SDK answers it as any line that is not JSON
+            yield line
 
     async def write(self, text: str) -> None:
         self._writer.write(text.encode())

@@ -35,7 +35,7 @@ def _input_schema(name: str) -> dict[str, Any]:
     del schema["title"]
     schema["properties"].pop("wait", None)
     if "input" in schema["properties"]:
-        parts = {part: {"type": "object"} for part in ("queryParams", "pathParams")}
+        parts = {part: {"type": "object"} for part in ("queryParams", "pathParams", "headers")}
         parts["body"] = {"description": "Any JSON that the endpoint's body schema accepts."}
         about = "The parts that inspect lists under `input`."
         schema["properties"]["input"] = {

@@ -73,7 +73,8 @@ class Carrier:
 
     def start(self) -> Awaitable[RunCompleted]:
         run_id = self._order.retry_of or self.row.id
-        return self._endpoint.run(self._order.input, run_id=run_id, pause=self._pause)
+        given, url = self._order.input, self._order.next_url
+        return self._endpoint.run(given, run_id=run_id, pause=self._pause, next_url=url)
 
     def resume(self, job: RunRunning) -> Awaitable[RunCompleted]:
         return self._endpoint.wait(job, pause=self._pause)
@@ -167,9 +168,7 @@ class Carrier:
         try:
             bill = self.offer.tariff.bill(accrued)
             if bill.amount > self.row.amount:
-                self.row = await self._insist(
-                    Grow(self.row.id, bill, "bill-only" in self.row.flags)
-                )
+                self.row = await self._insist(Grow(self.row.id, bill, self.row.has("bill-only")))
         except FerruleError as refusal:
             if refusal.code != ErrorCode.UNPRICED or not self.row.is_unpriced:
                 raise EngineError(refusal.code, f"the run was stopped: {refusal.message}") from None

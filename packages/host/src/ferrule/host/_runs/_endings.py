@@ -40,6 +40,10 @@ def read_usage(row: RunRow) -> Usage | None:
     return None if row.usage is None else _read_usage(row.usage)
 
 
+def usage_text(usage: Usage) -> str:
+    return jsonvalue.encode(usage).decode()
+
+
 def ending(
     row: RunRow, tariff: Tariff, result: RunCompleted | None, error: EngineError | None
 ) -> End:
@@ -47,11 +51,13 @@ def ending(
     usage = result.usage if result else error.usage if error else None
     if usage is None:
         assert error is not None
-        is_free = row.state == "HELD" and (error.sent == Sent.NO or error.retriable)
+        is_free = row.state == "HELD" and (
+            error.sent == Sent.NO or (error.retriable and not row.amount)
+        )
         if is_free:
             return End(row.id, "FREED", Bill(), error=error, frees_ticket=True)
         return End(row.id, "UNRESOLVED", error=error)
-    used, payload = jsonvalue.encode(usage).decode(), jsonvalue.encode(result) if result else None
+    used, payload = usage_text(usage), jsonvalue.encode(result) if result else None
     end = End(row.id, "SETTLED", usage=used, error=error, payload=payload)
     end.http_status = result.http_status if result else None
     if result and error and error.code == ErrorCode.RUN_STOPPED:
@@ -68,7 +74,7 @@ def ending(
 def describe(row: RunRow, result: RunCompleted | None = None) -> Run:
     """`result` is as `presented` or `read_payload` gives it."""
     is_settled = row.state in ("SETTLED", "FREED")
-    amount = Money(value=row.amount)
+    amount = Money(value=row.amount + row.reserved)
     kind: Kind = "FAILED"
     if row.state in UNDER_WAY:
         kind = "RUNNING"

@@ -10,7 +10,8 @@ from .._ledger import RunRow, Writer
 from .._owned import Owned
 from .._tenants import Caller
 from .._vendors import Vendors
-from ._rent import Rent
+from ._rent import charge_first_period
+from ._tenancy import Tenancy
 
 _LOG = logging.getLogger("ferrule.host")
 
@@ -29,6 +30,6 @@ async def follow_up(
                 continue
             one = await asyncio.to_thread(vendors.access.resources.find, *place)
             if one and one.scope == caller.tenant:
-                await Rent(vendors, writer, caller, one, row.amount).charge_first_period()
+                await charge_first_period(Tenancy(vendors, writer, caller, one), row.reserved)
         except FerruleError as error:
             _LOG.warning("after %s, %s %s is not up to date: %s", row.id, *place, error)

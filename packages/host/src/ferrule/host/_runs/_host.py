@@ -25,6 +25,7 @@ from .._ledger import (
     Writer,
     fingerprint,
     new_row,
+    no_such_run,
 )
 from .._offers import Offer
 from .._owned import Owned
@@ -124,13 +125,13 @@ class Host:
         """The first half of `run`. A row is an earlier run that the order repeats."""
         offer = self.offer(caller, order.endpoint)
         endpoint = self.vendors.endpoint(offer, caller, order.transport)
-        bill, flags, unpriced = offer.opening(order.input)
+        bill, flags, rent, unpriced = offer.opening(order.input)
         ticket = request = None
         if order.delivery is not None:
             ticket = fingerprint("delivery", order.delivery)
         elif order.idempotency_key is not None:
             ticket = fingerprint("key", caller.tenant, order.idempotency_key)
-            request = fingerprint(order.endpoint, order.input)
+            request = fingerprint(order.endpoint, order.input, order.next_url)
         if order.retry_of is not None:
             await self._row(caller, order.retry_of)
         if offer.terms_id not in self._kept_terms:
@@ -142,6 +143,7 @@ class Host:
             terms=offer.terms_id,
             state="HELD",
             flags=f"{flags} bill-only".strip() if order.policy == "bill-only" else flags,
+            reserved=rent,
             owner=self.writer.owner,
             ticket=ticket,
             request=request,
@@ -229,6 +231,8 @@ class Host:
         waits_for = ("HELD",) if wait is None else UNDER_WAY
         while row.state in waits_for and clock() < deadline and not self._is_draining:
             await asyncio.sleep(min(delay := min(2 * delay, 0.25), deadline - clock()))
+            if row.state == "HELD":  # its process may have died, with no server to notice
+                await asyncio.to_thread(self.ledger.tidy)
             fresh = await asyncio.to_thread(self.ledger.run, row.id)
             row = fresh or row
         if row.http_status is None:
@@ -241,7 +245,13 @@ class Host:
     async def _row(self, caller: Caller, run_id: str) -> RunRow:
         row = await asyncio.to_thread(self.ledger.run, run_id)
         if row is None or row.tenant != caller.tenant or not caller.reaches(row.endpoint):
-            raise FerruleError(ErrorCode.UNKNOWN_ID, f"there is no run {run_id!r}")
+            raise no_such_run(run_id)
+        return row
+
+    async def _call(self, caller: Caller, run_id: str) -> RunRow:
+        if (row := await self._row(caller, run_id)).state == "ACCRUING":
+            message = f"{run_id} is the meter of a {row.endpoint}, and runs until that is released"
+            raise FerruleError(ErrorCode.INVALID_INPUT, message)
         return row
 
     async def read(self, caller: Caller, run_id: str, wait: float = 0) -> Run:
@@ -250,7 +260,7 @@ class Host:
 
     async def stop(self, caller: Caller, run_id: str, wait: float = 30) -> Run:
         """Stop a job in whichever process has it. A single request is left to finish."""
-        row = await self._row(caller, run_id)
+        row = await self._call(caller, run_id)
         await self.writer.post(Want(run_id, "stop"))
         if carrier := self._carriers.get(run_id):
             carrier.want("stop")
@@ -260,7 +270,7 @@ class Host:
         self, caller: Caller, run_id: str, on_progress: Callable[[Run], object] | None = None
     ) -> Carrier | RunRow:
         """Take up a job that no process has, even an unresolved one, for `follow`."""
-        row = await self._row(caller, run_id)
+        row = await self._call(caller, run_id)
         return await self.adopt(row, Order(row.endpoint, on_progress=on_progress)) or row
 
     async def adopt(self, row: RunRow, order: Order | None = None) -> Carrier | None:
@@ -275,7 +285,7 @@ class Host:
         caller = replace(await self.operator(row.tenant), key=row.key)
         terms = await asyncio.to_thread(self.ledger.terms, row.terms)
         offer = Offer.from_terms(self.vendors.engine, terms)
-        await self.vendors.require_credentials(caller, offer.doc)
+        await self.vendors.require_same_vendor(caller, offer)
         if self._is_draining or not (
             taken := await self.writer.post(Adopt(row.id, self.writer.owner))
         ):

@@ -23,5 +23,7 @@ class Order(msgspec.Struct, frozen=True):
     #: For a webhook: what names its delivery, and how far it may pass the budget.
     delivery: str | None = None
     policy: Literal["admit", "admit-overdraft", "bill-only"] = "admit"
+    #: For a page of a walk.
+    next_url: str | None = None
     #: Stands in for the host's own, as for a recording.
     transport: Transport | None = None

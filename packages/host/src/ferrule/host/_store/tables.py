@@ -109,7 +109,16 @@ credentials = Table(
     metadata,
     *_texts("tenant", "provider", key=True),
     Column("sealed", LargeBinary, nullable=False),
-    *_integers("version", "updated_at_ms"),
+    *_integers("updated_at_ms"),
+)
+
+tokens = Table(
+    "tokens",
+    metadata,
+    *_texts("name", key=True),
+    Column("sealed", LargeBinary),
+    Column("locked_by", Text),
+    *_integers("version", "locked_until_ms"),
 )
 
 # The sealed unit and the prices that runs were admitted with.
@@ -125,7 +134,7 @@ runs = Table(
     metadata,
     *_texts("id", key=True),
     *_texts("tenant", "key", "endpoint", "terms", "day", "state", "flags"),
-    *_integers("admitted_at_ms", "changed_at_ms", "amount", "vendor_cost", "markup"),
+    *_integers("admitted_at_ms", "changed_at_ms", "amount", "vendor_cost", "markup", "reserved"),
     *(Column(name, Text) for name in ("owner", "wanted", "usage", "error_code", "error")),
     Column("http_status", Integer),
     *(Column(name, LargeBinary) for name in ("ticket", "request")),

@@ -108,7 +108,8 @@ def _read_owned(file: str) -> list[OwnedResource]:
 
 def require_redirected(access: Access, doc: SealableDoc) -> None:
     """Otherwise a slip in FROM would send a test's request to the real vendor, and be billed."""
-    own = split_url(doc.request.url)[0]
-    is_local = urlsplit(own).hostname in ("localhost", "127.0.0.1", "::1")
-    if access.origins and own not in access.origins and not is_local:
-        raise click.UsageError(f"{doc.id} calls {own}, which no --origin names.")
+    urls = [doc.request.url, *([doc.auth.oauth.token_url] if doc.auth.oauth else [])]
+    for own in (split_url(url.partition("?")[0])[0] for url in urls):
+        is_local = urlsplit(own).hostname in ("localhost", "127.0.0.1", "::1")
+        if access.origins and own not in access.origins and not is_local:
+            raise click.UsageError(f"{doc.id} calls {own}, which no --origin names.")

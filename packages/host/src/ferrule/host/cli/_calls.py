@@ -5,29 +5,33 @@ import signal
 import sys
 import time
 from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
 
 import click
 import msgspec
 
 from ferrule import host
 from ferrule.compiler.cli import Reporting
-from ferrule.core import FerruleError, jsonvalue
-from ferrule.core.suggest import unknown_id
+from ferrule.core import FerruleError, Money, jsonvalue
+from ferrule.core.files import require_new
+from ferrule.engine import MAX_PAGES
 
 from .._signals import ending_signals
 from ._access import require_redirected, with_access
-from ._options import endpoint, input_parts, project, read_input
+from ._options import endpoint, input_parts, micros, project, read_input
+from ._paging import print_all
 from ._printing import StatusLine, print_json, say
+from ._results import print_result
 
 _run_id = click.argument("run_id", metavar="RUN")
-#: What the ledger adds to a result. That goes to standard error.
-_ACCOUNTING = ("runId", "endpoint", "charge", "held", "flags", "error")
 
 
 class _Call:
     """Shows one call's progress and its end, however it ends."""
 
-    def __init__(self, access: host.Access, endpoint_id: str) -> None:
+    def __init__(self, access: host.Access, endpoint_id: str, file: Path | None = None) -> None:
+        self._file = file
         self._is_long = True
         if access.catalog.has(endpoint_id):  # a run outlives its endpoint
             require_redirected(access, doc := access.catalog.seal(endpoint_id).doc)
@@ -82,8 +86,7 @@ class _Call:
         if run.output is msgspec.UNSET:
             print_json(run)
             return
-        whole = msgspec.json.decode(jsonvalue.encode(run), type=dict[str, msgspec.Raw])
-        print_json({name: part for name, part in whole.items() if name not in _ACCOUNTING})
+        print_result(run, self._file)
         if self._is_long or sys.stderr.isatty() or run.held or run.flags:
             cost = f"unresolved, with {run.held} held" if run.held else run.charge
             say(f"cost: {cost} ({', '.join([run.run_id, *run.flags])})")
@@ -102,6 +105,14 @@ class _Call:
 @click.option("--no-wait", is_flag=True, help="Leave a job running, for `resume` or `stop`.")
 @click.option("--idempotency-key", metavar="KEY", help="A repeat with it gives the first result.")
 @click.option("--retry-of", metavar="RUN", help="Show the vendor that run's idempotency keys.")
+@click.option("--all", "all_pages", is_flag=True, help="Print every page's items, as JSON Lines.")
+@click.option("--max-pages", type=click.IntRange(1), help=f"With --all. Default: {MAX_PAGES}.")
+@click.option("--max-cost", callback=micros, metavar="DOLLARS", help="With --all: spend no more.")
+@click.option(
+    "--output",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="Save the output in this new file, and print the rest of the result.",
+)
 @with_access("scope", "owned", "relay")
 def run(
     endpoint_id: str,
@@ -110,15 +121,38 @@ def run(
     no_wait: bool,
     idempotency_key: str | None,
     retry_of: str | None,
+    all_pages: bool,
+    max_pages: int | None,
+    max_cost: int | None,
+    output: Path | None,
     access: host.Access,
-    **parts: str | None,
+    **parts: Any,
 ) -> None:
     """Call an endpoint, and print the result and its usage as JSON. Ctrl-C stops a job."""
-    given = read_input(**parts) if any(part is not None for part in parts.values()) else None
-    if replay or fixture is not None:
-        print_json(result := host.replay(endpoint_id, given, access, fixture=fixture))
+    given, replays = read_input(**parts), replay or fixture is not None
+    if all_pages:
+        if no_wait or idempotency_key or retry_of or output:
+            raise click.UsageError("--all makes many runs, so it takes no option that is for one.")
+        caps: dict[str, Any] = {"max_pages": max_pages or MAX_PAGES}
+        caps["max_cost"] = None if max_cost is None else Money(value=max_cost)
+        with contextlib.nullcontext() if replays else _Call(access, endpoint_id).watching():
+            print_all(
+                endpoint_id,
+                given,
+                access,
+                replays,
+                **caps,
+                **{"fixture": fixture} if replays else {},
+            )
+        return
+    if max_pages or max_cost is not None:
+        raise click.UsageError("--max-pages and --max-cost go with --all.")
+    if output:
+        require_new(output)
+    if replays:
+        print_result(result := host.replay(endpoint_id, given, access, fixture=fixture), output)
         sys.exit(int(result.is_provider_error))
-    call = _Call(access, endpoint_id)
+    call = _Call(access, endpoint_id, output)
     with call.watching():
         outcome = host.run(
             *(endpoint_id, given, access),
@@ -132,8 +166,10 @@ def run(
 
 def _call_of(run_id: str, access: host.Access) -> _Call:
     """The operator may name any tenant's run."""
+    from .._ledger import no_such_run
+
     if (row := host.Ledger(access.database).run(run_id)) is None:
-        raise unknown_id(f"run in {access.database.file} called", run_id, ())
+        raise no_such_run(run_id, f" in {access.database.file}")
     access.scope = row.tenant
     return _Call(access, row.endpoint)
 
@@ -164,7 +200,7 @@ def stop(run_id: str, access: host.Access) -> None:
 @endpoint
 @input_parts
 @project
-def estimate(endpoint_id: str, catalog: host.Catalog, **parts: str | None) -> None:
+def estimate(endpoint_id: str, catalog: host.Catalog, **parts: Any) -> None:
     """Print the most that a call can use and cost. Nothing is sent."""
     print_json(host.estimate(endpoint_id, read_input(**parts), catalog))
 
@@ -174,9 +210,10 @@ def estimate(endpoint_id: str, catalog: host.Catalog, **parts: str | None) -> No
 @click.argument("name")
 @input_parts
 @click.option("--force", is_flag=True, help="Replace a fixture of this name.")
+@click.option("--all", "all_pages", is_flag=True, help="Record every page.")
 @with_access("scope", "owned")
 def record(
-    endpoint_id: str, name: str, force: bool, access: host.Access, **parts: str | None
+    endpoint_id: str, name: str, force: bool, all_pages: bool, access: host.Access, **parts: Any
 ) -> None:
     """Make a real call, and keep it as the fixture NAME."""
     call = _Call(access, endpoint_id)
@@ -187,6 +224,7 @@ def record(
             read_input(**parts),
             access,
             force=force,
+            all_pages=all_pages,
             on_progress=call.on_progress,
         )
     say(f"recorded {file}")

@@ -79,7 +79,10 @@ def categories(as_json: bool, catalog: Catalog) -> None:
 @project
 def inspect(endpoint_id: str, catalog: Catalog) -> None:
     """Print an endpoint's doc: its notes, schemas, credentials and prices."""
-    print_json(catalog.seal(endpoint_id).doc)
+    doc = msgspec.to_builtins(catalog.seal(endpoint_id).doc)
+    if (description := catalog.description(endpoint_id)) is not None:
+        doc["output"]["describes"] = description
+    print_json(doc)
 
 
 @catalog.command(cls=Reporting)

@@ -8,8 +8,8 @@ from ferrule.compiler.cli import Reporting
 from ferrule.core import ErrorCode, FerruleError
 from ferrule.core.suggest import unknown_id
 
-from .. import Access, Vault
-from .._vault import new_secret_key
+from .. import Access, Tenants, Vault
+from .._sealing import new_secret_key
 from ._access import with_store
 from ._options import parse_json
 from ._printing import as_json, fields, print_listing, say
@@ -55,6 +55,8 @@ def set_credential(tenant: str, provider: str, access: Access) -> None:
     ):
         message = "the credential has an invisible character, or is not saved as UTF-8"
         raise FerruleError(ErrorCode.INVALID_INPUT, message)
+    if tenant == access.scope and tenant not in (tenants := Tenants(access.database)).names():
+        tenants.create(tenant, None)
     Vault(access.database).set(tenant, provider, values)
     say(f"{tenant} now calls {provider} with its own credential")
 

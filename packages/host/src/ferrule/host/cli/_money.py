@@ -4,16 +4,16 @@ import functools
 import sys
 from collections.abc import Callable
 from datetime import datetime
-from typing import Any
+from typing import Any, get_args
 
 import click
 
 from ferrule.compiler.cli import Reporting
-from ferrule.core import ErrorCode, FerruleError, Money
+from ferrule.core import Money
 from ferrule.core.suggest import nearest
 
 from .. import Access, Ledger, Selection, Tenants
-from .._ledger import GROUPS, RunRow
+from .._ledger import GROUPS, Flag, RunRow, no_such_run
 from .._policy import LARGEST_CHARGE
 from .._runs import describe
 from .._store import moment, tables
@@ -25,7 +25,7 @@ _FIGURES = ("calls", "spent", "vendorCost", "markup", "held", "unresolved")
 _STATES = ("held", "running", "accruing", "unresolved", "settled", "freed")
 _BAR = 24
 
-_flag = click.option("--flag", metavar="FLAG", help="Only runs with this flag, such as assumed.")
+_flag = click.option("--flag", type=click.Choice(get_args(Flag)), help="Only runs with this flag.")
 
 
 def _selecting(command: Callable[..., None]) -> Any:
@@ -34,15 +34,19 @@ def _selecting(command: Callable[..., None]) -> Any:
 
     @click.option("--tenant", metavar="NAME", help="Only this tenant's.")
     @click.option("--key", metavar="ID", help="Only this key's.")
-    @click.option("--endpoint", "--provider", metavar="NAME", help="Only an endpoint or provider.")
+    @click.option("--provider", metavar="NAME", help="Only this provider's.")
+    @click.option("--endpoint", metavar="ID", help="Only this endpoint's, or resource's.")
     @click.option("--since", type=day, metavar="DAY", help="From this UTC day on.")
     @click.option("--until", type=day, metavar="DAY", help="Up to and including this day.")
     @with_store
     @functools.wraps(command)
     def call(access: Access, since: datetime | None, until: datetime | None, **rest: Any) -> None:
-        names = {name: rest.pop(name) for name in ("tenant", "key", "endpoint")}
+        names = {name: rest.pop(name) for name in ("tenant", "key", "provider", "endpoint")}
         selection = Selection(**names, since=since and since.date(), until=until and until.date())
         (ledger := Ledger(access.database)).tidy()
+        for name, value in names.items():  # a slip must not look like nothing spent
+            if value is not None and not ledger.spend(Selection(**{name: value}), [name]):
+                say(f"Nothing has been spent or held with --{name} {value!r}.")
         command(access=access, ledger=ledger, selection=selection, **rest)
 
     return call
@@ -150,7 +154,7 @@ def show(run_id: str, access: Access) -> None:
     """Print a run with its entries in the ledger."""
     (ledger := Ledger(access.database)).tidy()
     if (row := ledger.run(run_id)) is None:
-        raise FerruleError(ErrorCode.UNKNOWN_ID, f"there is no run {run_id!r}")
+        raise no_such_run(run_id)
     names = dict(zip(tables.FIGURES, ("held", "unresolved", *_FIGURES[1:4]), strict=False))
     entries = [
         {"kind": one.kind, "at": moment(one.at_ms), "basis": one.basis, "note": one.note}
@@ -190,7 +194,7 @@ def resolve(
         most = Money(value=LARGEST_CHARGE)
         raise click.UsageError(f"Give --charge DOLLARS, up to {most}, or --at-estimate.")
     ledger, selection = of["ledger"], of["selection"]
-    if bool(run_ids) == in_bulk or (run_ids and (flag or any(selection))):
+    if bool(run_ids) == in_bulk or (run_ids and (flag or selection != Selection())):
         raise click.UsageError("Name the runs, or give --all with any filters.")
     if in_bulk:
         rows = ledger.runs(selection, state=None if flag else "UNRESOLVED", flag=flag)

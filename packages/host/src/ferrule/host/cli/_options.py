@@ -1,5 +1,6 @@
 """The options that commands share, and how their values are read."""
 
+import base64
 import json
 import os
 import sys
@@ -8,7 +9,6 @@ from pathlib import Path
 from typing import Any
 
 import click
-from msgspec import UNSET
 
 from ferrule.core import ErrorCode, FerruleError, Json, RunInput
 from ferrule.core.jsonvalue import MAX_BYTES, TooDeepError
@@ -36,7 +36,15 @@ def micros(ctx: click.Context, param: click.Parameter, text: str | None) -> int 
 
 
 def input_parts(command: Any) -> Any:
+    command = click.option(
+        "--file",
+        "files",
+        multiple=True,
+        metavar="[FIELD=]PATH",
+        help="Send a file as this field of a multipart body, or as the whole of a raw one.",
+    )(command)
     for name, what in [
+        ("--headers", "The headers that the endpoint declares"),
         ("--path-params", "The values for the path's {names}"),
         ("--query-params", "The query parameters"),
         ("--body", "The request body"),
@@ -46,29 +54,58 @@ def input_parts(command: Any) -> Any:
     return command
 
 
-def read_input(body: str | None, query_params: str | None, path_params: str | None) -> RunInput:
-    if [body, query_params, path_params].count("-") > 1:
+def read_input(files: tuple[str, ...], **parts: str | None) -> RunInput | None:
+    """None if no part is given."""
+    if list(parts.values()).count("-") > 1:
         raise click.UsageError("Only one option can be read from standard input.")
-    return RunInput(
-        body=UNSET if body is None else read_json("--body", body),
-        query_params={} if query_params is None else read_json("--query-params", query_params),
-        path_params={} if path_params is None else read_json("--path-params", path_params),
-    )
+    given = {
+        name: read_json(f"--{name.replace('_', '-')}", text)
+        for name, text in parts.items()
+        if text is not None
+    }
+    for field, _, path in (
+        text.partition("=") if "=" in text else ("", "", text) for text in files
+    ):
+        body = given.setdefault("body", {})
+        if not isinstance(body, dict) or (not field and (body or files[1:])):
+            raise click.UsageError(
+                "Give --file FIELD=PATH beside an object, or one --file PATH alone."
+            )
+        file = _read_file(Path(os.path.expanduser(path)))  # noqa: PTH111
+        if not field:
+            given["body"] = file
+        elif field in body:  # several files, or one more for an array in --body
+            body[field] = [*(body[field] if isinstance(body[field], list) else [body[field]]), file]
+        else:
+            body[field] = file
+    return RunInput(**given) if given else None
 
 
-def read_json(option: str, argument: str) -> Json:
-    source: str | bytes = argument
+def _read_file(file: Path) -> dict[str, str]:
+    import mimetypes
+
+    content = base64.b64encode(_read_bytes(f"--file {file}", file)).decode()
+    guessed = mimetypes.guess_type(file)[0]
+    return {"base64": content, "filename": file.name, **({"mediaType": guessed} if guessed else {})}
+
+
+def _read_bytes(option: str, file: Path) -> bytes:
+    """At most one byte more than an input can have."""
     try:
-        if argument == "-":
-            source = sys.stdin.buffer.read(MAX_BYTES + 1)
-        elif argument.startswith("@"):
-            option += f" {argument}"
-            with Path(os.path.expanduser(argument[1:])).open("rb") as file:  # noqa: PTH111
-                source = file.read(MAX_BYTES + 1)
+        with file.open("rb") as stream:
+            return stream.read(MAX_BYTES + 1)
     except OSError as error:
         message = f"{option} cannot be read: {error.strerror}"
         raise FerruleError(ErrorCode.INVALID_INPUT, message) from None
-    return parse_json(option, source)
+
+
+def read_json(option: str, argument: str) -> Json:
+    if argument == "-":
+        return parse_json(option, sys.stdin.buffer.read(MAX_BYTES + 1))
+    if argument.startswith("@"):
+        option, file = f"{option} {argument}", Path(os.path.expanduser(argument[1:]))  # noqa: PTH111
+        return parse_json(option, _read_bytes(option, file))
+    return parse_json(option, argument)
 
 
 def parse_json(option: str, source: str | bytes, *, quoting: bool = True) -> Json:

@@ -48,13 +48,15 @@ def upgrade() -> None:
     )
     op.create_index("api_keys_by_digest", "api_keys", ["digest"], unique=True)
     sealed = _columns(sa.LargeBinary, "sealed")
-    _table("credentials", "tenant provider", "", "version updated_at_ms", *sealed)
+    _table("credentials", "tenant provider", "", "updated_at_ms", *sealed)
+    sealed = _columns(sa.LargeBinary, "sealed?")
+    _table("tokens", "name", "locked_by?", "version locked_until_ms", *sealed)
     _table("terms", "id", "", "", *_columns(sa.LargeBinary, "content"))
     _table(
         "runs",
         "id",
         "tenant key endpoint terms day state flags owner? wanted? usage? error_code? error?",
-        "admitted_at_ms changed_at_ms amount vendor_cost markup",
+        "admitted_at_ms changed_at_ms amount vendor_cost markup reserved",
         *_columns(sa.LargeBinary, "ticket? request?"),
         sa.Column("http_status", sa.Integer),
         sqlite_with_rowid=False,

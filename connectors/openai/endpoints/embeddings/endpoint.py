@@ -1,0 +1,47 @@
+from typing import Annotated, Literal
+
+from msgspec import UNSET, Meta, Struct, UnsetType
+
+from ferrule.core import (
+    Endpoint,
+    Envelope,
+    Estimate,
+    Info,
+    Input,
+    Metering,
+    Request,
+    Settled,
+    Usage,
+    Utils,
+)
+
+from ...billing import EMBEDDING_PRICES, most_tokens
+
+Text = Annotated[str, Meta(min_length=1)]
+
+
+class Body(Struct, forbid_unknown_fields=True):
+    model: Annotated[str, Meta(min_length=1, max_length=200)]
+    input: Text | Annotated[list[Text], Meta(min_length=1, max_length=2048)]
+    dimensions: Annotated[int, Meta(ge=1)] | UnsetType = UNSET
+    encoding_format: Literal["float", "base64"] | UnsetType = UNSET
+    user: str | UnsetType = UNSET
+
+
+def estimate(data: Estimate, utils: Utils) -> Usage:
+    body = data.input.body
+    return Usage({f"{body['model']}/input-token": most_tokens(body["input"], utils)})
+
+
+def settle(data: Envelope, utils: Utils) -> Settled:
+    tokens = utils.json.num(data.output, "$.usage.prompt_tokens")
+    usage = Usage({f"{data.input.body['model']}/input-token": tokens})
+    return Settled(usage, utils.json.omit(data.output, ["usage"]))
+
+
+endpoint = Endpoint(
+    meta=Info(display_name="Embeddings", summary="Turn texts into vectors, for search by meaning."),
+    request=Request(path="/embeddings", timeout_ms=60_000),
+    input=Input(body=Body),
+    usage=Metering(consolidate=settle, estimate=estimate, prices=EMBEDDING_PRICES),
+)

@@ -1,0 +1,67 @@
+"""Tokens that vendors replace as they are used: encrypted, and locked across processes."""
+
+import asyncio
+import contextlib
+import os
+from collections.abc import AsyncIterator
+
+import msgspec
+import sqlalchemy as sa
+
+from ferrule.engine import Grant
+
+from ._sealing import require_secret_key, seal, unseal
+from ._store import Database
+from ._store.tables import tokens
+
+
+class StoredTokens:
+    """An engine's `CredentialStore`."""
+
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    @contextlib.asynccontextmanager
+    async def lock(self, name: str, seconds: float) -> AsyncIterator[None]:
+        require_secret_key()  # before a token is spent whose successor could not be kept
+        holder, delay = os.urandom(8).hex(), 0.005
+        while not await asyncio.to_thread(self._take, name, holder, seconds):
+            delay = min(2 * delay, 0.25)
+            await asyncio.sleep(delay)
+        try:
+            yield
+        finally:
+            mine = tokens.c.locked_by == holder
+            await asyncio.to_thread(self._change, name, mine, locked_until_ms=0)
+
+    def _take(self, name: str, holder: str, seconds: float) -> bool:
+        with self._database.writing() as connection:
+            if not connection.scalar(sa.select(sa.exists().where(tokens.c.name == name))):
+                connection.execute(tokens.insert().values(name=name, version=0, locked_until_ms=0))
+        now = self._database.now_ms()
+        until = now + round(seconds * 1000)
+        is_free = tokens.c.locked_until_ms <= now
+        return self._change(name, is_free, locked_by=holder, locked_until_ms=until)
+
+    def _change(self, name: str, only_if: sa.ColumnElement[bool], **values: object) -> bool:
+        with self._database.writing() as connection:
+            changing = tokens.update().where(tokens.c.name == name, only_if)
+            return bool(connection.execute(changing.values(values)).rowcount)
+
+    async def read(self, name: str) -> tuple[Grant | None, int]:
+        def find() -> tuple[Grant | None, int]:
+            with self._database.reading() as connection:
+                row = connection.execute(tokens.select().where(tokens.c.name == name)).first()
+            if row is None or row.sealed is None:
+                return None, 0
+            plain = unseal(bytes(row.sealed), f"the token {name}")
+            return msgspec.json.decode(plain, type=Grant), row.version
+
+        return await asyncio.to_thread(find)
+
+    async def swap(self, name: str, version: int, grant: Grant) -> bool:
+        sealed = seal(msgspec.json.encode(grant), f"the token {name}")
+        is_current = tokens.c.version == version
+        return await asyncio.to_thread(
+            self._change, name, is_current, sealed=sealed, version=version + 1
+        )

@@ -1,0 +1,61 @@
+"""Walking through an endpoint's pages, each of which is a run of its own."""
+
+from collections.abc import Awaitable, Callable
+from typing import TYPE_CHECKING, TypeAlias
+
+from ferrule.core import Json, Money, RunInput
+from ferrule.engine import MAX_PAGES, Walk
+
+from ._access import Access
+from ._offline import quoting, replaying
+
+if TYPE_CHECKING:
+    from ._runs import Host
+    from ._tenants import Caller
+
+#: Gets each page's items, and the walk as it then stands.
+OnPage: TypeAlias = Callable[[list[Json], Walk], object]
+
+
+def walk(
+    endpoint_id: str,
+    input: RunInput | None,
+    on_page: OnPage,
+    access: Access | None = None,
+    *,
+    max_pages: int = MAX_PAGES,
+    max_cost: Money | None = None,
+) -> Walk:
+    """Each page is held and charged, and `max_cost` is at the operator's prices and markup.
+
+    A walk that does not reach the last page raises, after `on_page` has had all that was paid for.
+    """
+    from ._calls import operate, walk_pages  # a replay needs none of the ledger
+
+    def pages(host: "Host", caller: "Caller") -> Awaitable[Walk]:
+        return walk_pages(host, caller, endpoint_id, input, on_page, max_pages, max_cost)
+
+    return operate(access, pages)
+
+
+def replay_walk(
+    endpoint_id: str,
+    input: RunInput | None,
+    on_page: OnPage,
+    access: Access | None = None,
+    *,
+    fixture: str | None = None,
+    max_pages: int = MAX_PAGES,
+    max_cost: Money | None = None,
+) -> Walk:
+    """As `walk`, on fixtures. Its cost is what the pages would be charged."""
+    access = access or Access()
+    offer = quoting(access.catalog, endpoint_id)
+    with replaying(endpoint_id, input, access, fixture) as (run, input):
+        state = offer.endpoint.walk(input, max_pages, max_cost)
+        while not state.is_over:
+            state.admit(lambda: offer.quote(state.input).charge)
+            page = run(state.input, state.url)
+            cost = Money(value=offer.tariff.bill(page.usage).amount if max_cost else 0)
+            on_page(state.take(page.http_status, page.output, page.headers, cost), state)
+    return state
