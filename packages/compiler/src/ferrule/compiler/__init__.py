@@ -22,6 +22,8 @@ else:
         raise AttributeError(name)
 
 
+__contract__ = 1
+
 __all__ = [
     "Build",
     "CompileError",

@@ -4,7 +4,7 @@ The modules `closed`, `files`, `http`, `jsonpath`, `jsonvalue`, `schema` and `su
 Ferrule's other packages share. An author needs none of them.
 """
 
-from . import presets, resource_usage
+from . import health, presets, resource_usage, where
 from ._abi import (
     Binary,
     Call,
@@ -128,6 +128,8 @@ from ._versions import DOC_FORMAT_SINCE, FN_ABI_SINCE
 from .jsonvalue import Json
 
 __version__ = "0.1.0"
+
+__contract__ = 1
 
 __all__ = [
     "DOC_FORMAT_SINCE",
@@ -258,6 +260,7 @@ __all__ = [
     "WebhookDoc",
     "charge",
     "doc_hash",
+    "health",
     "helper",
     "intern_schema",
     "intern_schemas",
@@ -266,4 +269,5 @@ __all__ = [
     "preset",
     "presets",
     "resource_usage",
+    "where",
 ]

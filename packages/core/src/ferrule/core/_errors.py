@@ -67,6 +67,18 @@ class ErrorCode(StrEnum):
     UNAVAILABLE = "UNAVAILABLE"  # safe to retry with the same idempotency key
     INTERNAL = "INTERNAL"
 
+    # Filters, and the health of what serves them.
+    INVALID_QUERY = "INVALID_QUERY"
+    NOT_SERVING = "NOT_SERVING"
+    REBUILDING = "REBUILDING"  # always safe to retry
+
+    # Contracts and releases.
+    BAD_MANIFEST = "BAD_MANIFEST"
+    CONTRACT_DRIFT = "CONTRACT_DRIFT"
+    MISSING_DOOR = "MISSING_DOOR"
+    VERSION_TOO_LOW = "VERSION_TOO_LOW"
+    BAD_TAG = "BAD_TAG"
+
     # Fixtures.
     REPLAY_MISMATCH = "REPLAY_MISMATCH"
     BAD_FIXTURE = "BAD_FIXTURE"

@@ -33,6 +33,8 @@ from ._version import ENGINE_VERSION
 from ._waiting import LeaveRunning, OnProgress, Pause, Progress
 from ._webhook import LoadedWebhook, Received
 
+__contract__ = 1
+
 __all__ = [
     "ENGINE_VERSION",
     "MAX_PAGES",

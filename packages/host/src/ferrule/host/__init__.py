@@ -55,6 +55,8 @@ else:
         raise AttributeError(name)
 
 
+__contract__ = 1
+
 __all__ = [
     "Access",
     "Balance",
