@@ -1,5 +1,6 @@
 """The bundle, which holds a whole catalog, and the sealed unit, which holds one endpoint."""
 
+from collections.abc import Callable
 from typing import Self, TypeVar
 
 import msgspec
@@ -95,7 +96,7 @@ class Bundle(Doc, frozen=True, kw_only=True):
             raise unknown_id(kind, name, docs)
         keys = sorted({use.key for use in docs[name].hooks().values()})
         try:
-            return docs[name].with_schemas(self._expand), {k: self.fn_table[k] for k in keys}
+            return expand_schemas(docs[name], self._schema), {k: self.fn_table[k] for k in keys}
         except KeyError as error:
             raise FerruleError(
                 ErrorCode.BAD_DOC, f"{name} needs {error}, which the bundle lacks"
@@ -113,11 +114,17 @@ class Bundle(Doc, frozen=True, kw_only=True):
     def _schema(self, key: str) -> Json:
         return msgspec.json.decode(self.schema_table[key])
 
-    def _expand(self, pointer: SchemaDoc) -> SchemaDoc:
-        schema: SchemaDoc = self._schema(pointer["$ref"])
+
+def expand_schemas(doc: _D, find: Callable[[str], Json]) -> _D:
+    """A bundle's doc with its schemas in place. `find` gives a new copy of one, by its key."""
+
+    def expand(pointer: SchemaDoc) -> SchemaDoc:
+        schema: SchemaDoc = find(pointer["$ref"])
         if "$defs" in pointer:
-            schema["$defs"] = {n: self._schema(p["$ref"]) for n, p in pointer["$defs"].items()}
+            schema["$defs"] = {name: find(one["$ref"]) for name, one in pointer["$defs"].items()}
         return schema
+
+    return doc.with_schemas(expand)
 
 
 def intern_schema(schema: Json, table: dict[str, msgspec.Raw]) -> str:

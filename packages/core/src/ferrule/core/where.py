@@ -235,8 +235,9 @@ def _compile(parsed: Filter) -> Callable[[Json], bool]:
 
 
 def _in_range(bounds: list[tuple[str, tuple[str, Json]]], value: Json) -> bool:
-    kind, found = comparable(value) if _kind(value) == bounds[0][1][0] else ("", None)
-    return bool(kind) and all(_RANGES[name](found, bound) for name, (_, bound) in bounds)
+    if _kind(value) != bounds[0][1][0]:
+        return False
+    return all(_RANGES[name](comparable(value)[1], bound) for name, (_, bound) in bounds)
 
 
 def _test(name: Operator, operand: Json) -> Callable[[Json], bool]:

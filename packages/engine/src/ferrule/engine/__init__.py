@@ -14,6 +14,7 @@ from ._loop_thread import LoopThread
 from ._ownership import MemoryResources, ResourceReader, ResourceStore
 from ._paging import MAX_PAGES, Walk
 from ._pipeline import new_run_id
+from ._published import PublishedCatalog
 from ._relay import RELAY_PATH, Relay, RelayTransport
 from ._replay import RecordingTransport, ReplayTransport
 from ._resource import LoadedResource
@@ -63,6 +64,7 @@ __all__ = [
     "Pause",
     "Progress",
     "Provisioned",
+    "PublishedCatalog",
     "Received",
     "RecordingTransport",
     "Relay",

@@ -1,6 +1,7 @@
 """The five load gates. Each runs over the whole unit before the next, and fails closed."""
 
 import ast
+import contextlib
 from collections.abc import Mapping
 from typing import Any, TypeAlias, TypeVar
 
@@ -71,12 +72,13 @@ def _require_supported_doc(raw: Json) -> None:
     """A newer format may look like anything, so only its version is needed to tell."""
     match raw:
         case {"doc": {"minEngineVersion": str(needed)}}:
-            try:
-                newer = Version(needed) > _THIS_ENGINE
-            except InvalidVersion:
-                return
-            if newer:
-                raise EngineError(ErrorCode.UNSUPPORTED_DOC, _too_new("this doc", needed))
+            require_supported(needed)
+
+
+def require_supported(needed: object) -> None:
+    with contextlib.suppress(InvalidVersion):
+        if Version(str(needed)) > _THIS_ENGINE:
+            raise EngineError(ErrorCode.UNSUPPORTED_DOC, _too_new("this doc", str(needed)))
 
 
 def _intact(key: str, entry: FnEntry) -> ast.Module:

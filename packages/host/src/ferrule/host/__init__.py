@@ -17,6 +17,7 @@ _MODULES = {
     "_offline": ["estimate", "replay"],
     "_owned": ["Owned"],
     "_relay": ["relaying"],
+    "_releases": ["read_docs"],
     "_runs": ["Host", "Order", "charge_resources", "upkeep"],
     "_scaffold": ["new_provider"],
     "_settings": ["Settings"],
@@ -39,6 +40,7 @@ if TYPE_CHECKING:
     from ._offline import estimate, replay
     from ._owned import Owned
     from ._relay import relaying
+    from ._releases import read_docs
     from ._runs import Host, Order, charge_resources, upkeep
     from ._scaffold import new_provider
     from ._settings import Settings
@@ -84,6 +86,7 @@ __all__ = [
     "mcp_over_stdio",
     "new_provider",
     "operate",
+    "read_docs",
     "record",
     "relaying",
     "replay",

@@ -1,7 +1,8 @@
 """JSON Schema, draft 2020-12: enforced in full or refused by name, and never fetched."""
 
+from ._comparison import narrowings
 from ._graph import SchemaError
 from ._library import shared_names, with_shared
 from ._schema import Schema
 
-__all__ = ["Schema", "SchemaError", "shared_names", "with_shared"]
+__all__ = ["Schema", "SchemaError", "narrowings", "shared_names", "with_shared"]

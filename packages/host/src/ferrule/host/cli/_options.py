@@ -99,7 +99,14 @@ def _read_bytes(option: str, file: Path) -> bytes:
         raise FerruleError(ErrorCode.INVALID_INPUT, message) from None
 
 
-def read_json(option: str, argument: str) -> Json:
+def read_json(option: str, argument: str, code: ErrorCode = ErrorCode.INVALID_INPUT) -> Json:
+    try:
+        return _read_json(option, argument)
+    except FerruleError as error:
+        raise FerruleError(code, error.message) from None
+
+
+def _read_json(option: str, argument: str) -> Json:
     if argument == "-":
         return parse_json(option, sys.stdin.buffer.read(MAX_BYTES + 1))
     if argument.startswith("@"):

@@ -1,0 +1,115 @@
+"""The kit's rows and filters."""
+
+import random
+from collections.abc import Iterator, Sequence
+
+from ferrule.core import Json, where
+
+_NUMBERS = [-1, 0, 1, 1.0, 1.5, 5, 10, 11, 2112000001, 2112000002, 2**53, 2**53 + 1, 2**63, -0.25]
+_TEXTS = ["", "1", "5", "a", "abc", "ABC", "abd", "b%", "b_", "é", "true", "\uffff", "\U0001f600"]
+_SCALARS: list[Json] = [*_NUMBERS, *_TEXTS, True, False, None]
+_ARRAYS: list[Json] = [[], [1], [True], ["abc"], ["a", 5, None], [5, 5], [[1]], [*range(11)]]
+_OBJECTS: list[Json] = [{}, {"v": 1}, {"v": "abc"}, {"v": [5]}, {"v": {"v": 1}}, {"v": 1, "w": 2}]
+_VALUES = [*_SCALARS, *_ARRAYS, *_OBJECTS]
+_FIELDS = ["v", "v", "v", "w", "v.v", "v.v.v", "absent"]
+
+#: Each has a unique `key`. The first lacks the other fields.
+ROWS: list[dict[str, Json]] = [
+    {"key": "r0"},
+    *(
+        {"key": f"r{n + 1}", "v": v, "w": _VALUES[n * 7 % len(_VALUES)]}
+        for n, v in enumerate(_VALUES)
+    ),
+]
+
+#: What index paths have been seen to get wrong.
+KNOWN_FAULTS: dict[str, list[Json]] = {
+    "every operator on a field applies": [{"v": {"gt": 1, "lt": 10}}],
+    "every key applies": [
+        {"not": {"v": 5}, "v": {"gte": 1}},
+        {"allOf": [{"v": {"gte": 1}}], "v": {"lte": 5}},
+        {"v": {"lte": 5}, "anyOf": [{"v": 1}, {"v": 10}]},
+    ],
+    "an empty filter matches every row": [{}, {"allOf": []}, {"anyOf": []}, {"not": {}}],
+    "equality is typed and has case": [{"v": 5}, {"v": "5"}, {"v": "abc"}, {"v": 1}, {"v": True}],
+    "large integers are exact": [{"v": 2112000001}, {"v": 2**53 + 1}, {"v": {"gt": 2**53}}],
+    "a long array is searched to its end": [{"v": {"contains": 10}}],
+    "an array is not its element": [{"v": {"eq": "abc"}}, {"v": {"contains": "abc"}}, {"v": [1]}],
+    "a range stays within its type": [{"v": {"gt": 0}}, {"v": {"lt": "b"}}, {"v": {"lte": 5}}],
+    "a complement has the rows without the field": [
+        {"v": {"ne": 1}},
+        {"v": {"noneOf": [1]}},
+        {"v": {"excludes": 1}},
+        {"not": {"v": {"gt": 1}}},
+    ],
+    "a null field is present": [{"v": None}, {"v": {"exists": True}}, {"v": {"hasAll": []}}],
+}
+
+MALFORMED: list[Json] = [
+    *(
+        {"v": {token: 1}}
+        for token in ("oneOf", "noneOf", "hasAll", "between", "exists", "startsWith")
+    ),
+    *({"v": {"gt": operand}} for operand in (None, True, [1])),
+    *({"v": {"between": operand}} for operand in ([1], [1, "a"], [1, 2, 3])),
+    {"v": {"length": -1}},
+    {"v": {"matches": "("}},
+    {"v": {}},
+    {"allOf": {"v": 1}},
+    {"anyOf": [1]},
+    {"not": [{"v": 1}]},
+    {"anyOf": [{}, {"v": {"nonsense": 1}}]},
+]
+
+
+def operands(token: str) -> list[Json]:
+    pairs = [
+        [a, b] for kind in (_NUMBERS, _TEXTS) for a, b in zip(kind, kind[3:] + kind, strict=False)
+    ]
+    lists: list[Json] = [
+        [],
+        [1, "abc"],
+        [5, "a"],
+        [None],
+        [True],
+        [[1]],
+        [0, 10],
+        [2**53 + 1],
+        [{"v": 1}],
+    ]
+    match where.OPERATORS[token]:
+        case "gt" | "gte" | "lt" | "lte":
+            return [*_NUMBERS, *_TEXTS]
+        case "between":
+            return pairs
+        case "oneOf" | "noneOf" | "hasAll":
+            return lists
+        case "exists" | "missing":
+            return [True, False]
+        case "length":
+            return [0, 1, 2, 3, 11]
+        case "matches":
+            return ["^a", "c$", "b.", "^[0-9]+$", ""]
+        case "startsWith" | "endsWith":
+            return list(_TEXTS)
+    return _VALUES
+
+
+def generated(tokens: Sequence[str], count: int) -> Iterator[Json]:
+    """The same each time."""
+    chance = random.Random(0)
+
+    def make(room: int) -> Json:
+        made: dict[str, Json] = {}
+        for _ in range(chance.choice([1, 1, 2])):
+            key = chance.choice([*_FIELDS, *sorted(where.COMBINATORS) * room])
+            if key == "not":
+                made[key] = make(room - 1)
+            elif key in where.COMBINATORS:
+                made[key] = [make(room - 1) for _ in range(chance.randrange(4))]
+            else:
+                chosen = chance.choices(tokens, k=chance.choice([1, 1, 1, 2]))
+                made[key] = {token: chance.choice(operands(token)) for token in chosen}
+        return made
+
+    return (make(2) for _ in range(count))

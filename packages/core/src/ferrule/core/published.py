@@ -1,0 +1,124 @@
+"""The publish tree: a bundle split into objects, each stored under the digest of its bytes."""
+
+import re
+from collections.abc import Mapping
+from typing import Annotated, Final, Literal, TypeAlias
+
+import msgspec
+
+from ._bundle import Bundle, expand_schemas
+from ._docs import Doc, EndpointDoc, FnEntry, ResourceDoc, SealableDoc, Version, WebhookDoc
+from ._errors import ErrorCode, FerruleError
+from .jsonvalue import Json, digest, encode
+
+LATEST: Final = "latest.json"
+
+Digest: TypeAlias = Annotated[str, msgspec.Meta(pattern=r"^sha256:[0-9a-f]{64}$(?!\n)")]
+Kind: TypeAlias = Literal["endpoints", "resources", "webhooks"]
+
+_NUMBER = "(0|[1-9][0-9]*)"
+_TAG = re.compile(rf"catalog-v{_NUMBER}\.{_NUMBER}\.{_NUMBER}(-[0-9A-Za-z-]+(\.[0-9A-Za-z-]+)*)?")
+_DOCS: dict[Kind, type[SealableDoc]] = {
+    "endpoints": EndpointDoc,
+    "resources": ResourceDoc,
+    "webhooks": WebhookDoc,
+}
+
+
+class _Open(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+    """A later release may add keys, and an earlier engine still finds the docs that it can run."""
+
+
+class Pointer(_Open, frozen=True, kw_only=True):
+    """`latest.json`."""
+
+    tag: str
+    manifest: Digest
+
+
+class Manifest(_Open, frozen=True, kw_only=True):
+    """By id, the object of each doc. Its own digest pins a whole release."""
+
+    tag: str
+    min_engine_version: Version
+    endpoints: dict[str, Digest]
+    resources: dict[str, Digest]
+    webhooks: dict[str, Digest]
+    #: The object that has the providers and the taxonomy, for browsing.
+    listing: Digest
+
+
+class Entry(Doc, frozen=True, kw_only=True):
+    """A doc as a bundle has it and, by their keys there, the objects of its hooks and schemas."""
+
+    min_engine_version: Version
+    doc: msgspec.Raw
+    fns: dict[str, Digest]
+    schemas: dict[str, Digest]
+
+    def needs(self) -> set[str]:
+        return {*self.fns.values(), *self.schemas.values()}
+
+    def sealed(self, kind: Kind, objects: Mapping[str, bytes]) -> bytes:
+        def schema(key: str) -> Json:
+            return msgspec.json.decode(objects[self.schemas[key]])
+
+        doc = msgspec.json.decode(self.doc, type=_DOCS[kind])
+        fns = {key: msgspec.json.decode(objects[n], type=FnEntry) for key, n in self.fns.items()}
+        return encode({"doc": expand_schemas(doc, schema), "fns": fns})
+
+
+def check_tag(tag: str) -> None:
+    if not _TAG.fullmatch(tag) or len(tag) > 100:
+        message = (
+            f"{tag!r} is not a catalog's tag: write it as catalog-v1.2.3, or catalog-v1.2.3-rc.1"
+        )
+        raise FerruleError(ErrorCode.BAD_TAG, message)
+
+
+def object_path(name: str) -> str:
+    return f"objects/{name[7:9]}/{name[9:]}.json"
+
+
+def manifest_path(tag: str) -> str:
+    check_tag(tag)
+    return f"publishes/{tag}/manifest.json"
+
+
+def split(bundle: Bundle, tag: str) -> dict[str, bytes]:
+    """The tree's files by path, in the order in which to upload them."""
+    objects: dict[str, bytes] = {}
+
+    def store(value: object) -> str:
+        name = digest(content := encode(value))
+        objects[name] = content
+        return name
+
+    def entry(doc: SealableDoc) -> str:
+        pointers = [
+            p for one in doc.schemas().values() for p in (one, *one.get("$defs", {}).values())
+        ]
+        keys = sorted({use.key for use in doc.hooks().values()})
+        return store(
+            Entry(
+                min_engine_version=doc.min_engine_version,
+                doc=msgspec.Raw(encode(doc)),
+                fns={key: store(bundle.fn_table[key]) for key in keys},
+                schemas={p["$ref"]: store(bundle.schema_table[p["$ref"]]) for p in pointers},
+            )
+        )
+
+    providers = {name: doc.meta for name, doc in bundle.providers.items()}
+    manifest = store(
+        Manifest(
+            tag=tag,
+            min_engine_version=bundle.min_engine_version,
+            endpoints={name: entry(doc) for name, doc in bundle.endpoints.items()},
+            resources={name: entry(doc) for name, doc in bundle.resources.items()},
+            webhooks={name: entry(doc) for name, doc in bundle.webhooks().items()},
+            listing=store({"providers": providers, "taxonomy": bundle.taxonomy}),
+        )
+    )
+    files = {object_path(name): content for name, content in sorted(objects.items())}
+    pointer = encode(Pointer(tag=tag, manifest=manifest))
+    return files | {manifest_path(tag): objects[manifest], LATEST: pointer}
