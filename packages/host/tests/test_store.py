@@ -18,8 +18,7 @@ from slack_sdk.signature import SignatureVerifier
 
 from ferrule import host
 from ferrule.core import FerruleError, RunInput
-from ferrule.host._store._database import upgrade
-from ferrule.host._store.tables import metadata
+from ferrule.host._store.tables import SCHEMA, metadata
 
 FILES = {
     "resources/mailbox/resource.py": """
@@ -90,7 +89,7 @@ def held(access):
 def test_an_earlier_store_is_migrated_to_the_present_tables_with_its_rows(access, tmp_path):
     with closing(sqlite3.connect(tmp_path / "state.db")) as raw:
         with sa.create_engine("sqlite://", creator=lambda: raw).begin() as connection:
-            upgrade(connection, "0001")
+            SCHEMA.upgrade(connection, "0001")
         row = "1, 'local', 'acme/mailbox', 'active', 'box', '{}', '{}', 5, 5, NULL"
         raw.executescript(f"INSERT INTO resources VALUES ({row})")
     assert held(access()) == [("box", "active", {})]

@@ -1,11 +1,12 @@
 """The host's durable state, on SQLAlchemy Core."""
 
+from ferrule.authority.sql import Clock, Insert, Select, milliseconds, moment
+
 from . import tables
-from ._bulk import Insert, Select
-from ._database import Clock, Database
+from ._database import Database
 from ._deliveries import Deliveries
 from ._payloads import Payloads
-from ._resources import Holding, Resources, milliseconds, moment
+from ._resources import Holding, Resources
 from ._units import Units
 
 __all__ = [

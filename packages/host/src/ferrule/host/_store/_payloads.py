@@ -6,11 +6,8 @@ from collections.abc import Mapping
 
 import sqlalchemy as sa
 
+from ferrule.authority.sql import Database, Insert, execute
 from ferrule.core import FerruleError
-
-from ._bulk import Insert, execute
-from ._database import Database
-from ._sqlite import SqliteFile
 
 _LOG = logging.getLogger("ferrule.host")
 
@@ -37,9 +34,9 @@ class Payloads:
         self._max_bytes = max_bytes
 
     @functools.cached_property
-    def _file(self) -> SqliteFile:
+    def _file(self) -> Database:
         ledger = self._database.file
-        file = SqliteFile(ledger.with_name(f"{ledger.name}-payloads"), durable=False)
+        file = Database(ledger.with_name(f"{ledger.name}-payloads"), durable=False)
         with file.writing() as connection:
             _payloads.create(connection, checkfirst=True)
         return file

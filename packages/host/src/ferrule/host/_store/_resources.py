@@ -1,18 +1,18 @@
 """Which scope owns which resource."""
 
-from datetime import UTC, datetime, timedelta
+from datetime import datetime
 from typing import Any, Literal
 
 import msgspec
 import sqlalchemy as sa
 
+from ferrule.authority.sql import milliseconds, moment
 from ferrule.core import Consumes, ErrorCode, Json, OwnedResource, jsonvalue
 from ferrule.engine import EngineError, Provisioned, ResourceWork
 
 from ._database import Database
 from .tables import aliases, resources
 
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _ACTIVE = resources.c.status == sa.literal_column("'active'")  # spelled as the partial index is
 
 
@@ -43,14 +43,6 @@ class Holding(msgspec.Struct, frozen=True, rename="camel"):
     def instance(self) -> OwnedResource:
         synced_at = msgspec.to_builtins(self.synced_at)
         return OwnedResource(self.resource, self.external_id or "", self.data, synced_at)
-
-
-def moment(ms: int) -> datetime:
-    return _EPOCH + timedelta(milliseconds=ms)
-
-
-def milliseconds(when: datetime) -> int:
-    return (when - _EPOCH) // timedelta(milliseconds=1)
 
 
 def _holding(row: sa.Row[Any]) -> Holding:

@@ -1,5 +1,7 @@
 """The tables as they now are. A change here needs a migration, and a test holds the two equal."""
 
+from pathlib import Path
+
 from sqlalchemy import (
     BigInteger,
     Column,
@@ -13,23 +15,15 @@ from sqlalchemy import (
     text,
 )
 
-#: The newest migration.
-REVISION = "0002"
+from ferrule.authority.sql import Schema, integers, texts
 
 metadata = MetaData()
+SCHEMA = Schema("alembic_version", metadata, "0002", Path(__file__).with_name("migrations"))
 
 
 def partial_index(name: str, where: str, *columns: str, unique: bool = False) -> Index:
     rows = text(where)
     return Index(name, *columns, unique=unique, sqlite_where=rows, postgresql_where=rows)
-
-
-def _texts(*names: str, key: bool = False) -> list[Column[str]]:
-    return [Column(name, Text, nullable=False, primary_key=key) for name in names]
-
-
-def _integers(*names: str) -> list[Column[int]]:
-    return [Column(name, BigInteger, nullable=False) for name in names]
 
 
 # A row is never deleted: a released instance stays, as a record of what was owned and when.
@@ -86,20 +80,20 @@ units = Table(
 tenants = Table(
     "tenants",
     metadata,
-    *_texts("name", key=True),
+    *texts("name", key=True),
     Column("budget", BigInteger),
-    *_texts("period", "grants"),
-    *_integers("revision"),
+    *texts("period", "grants"),
+    *integers("revision"),
 )
 
 keys = Table(
     "api_keys",
     metadata,
-    *_texts("id", key=True),
-    *_texts("digest", "tenant", "name", "allow"),
+    *texts("id", key=True),
+    *texts("digest", "tenant", "name", "allow"),
     Column("cap", BigInteger),
     Column("rate", Integer),
-    *_integers("created_at_ms"),
+    *integers("created_at_ms"),
     Column("revoked_at_ms", BigInteger),
     Index("api_keys_by_digest", "digest", unique=True),
 )
@@ -107,23 +101,23 @@ keys = Table(
 credentials = Table(
     "credentials",
     metadata,
-    *_texts("tenant", "provider", key=True),
+    *texts("tenant", "provider", key=True),
     Column("sealed", LargeBinary, nullable=False),
-    *_integers("updated_at_ms"),
+    *integers("updated_at_ms"),
 )
 
 tokens = Table(
     "tokens",
     metadata,
-    *_texts("name", key=True),
+    *texts("name", key=True),
     Column("sealed", LargeBinary),
     Column("locked_by", Text),
-    *_integers("version", "locked_until_ms"),
+    *integers("version", "locked_until_ms"),
 )
 
 # The sealed unit and the prices that runs were admitted with.
 terms = Table(
-    "terms", metadata, *_texts("id", key=True), Column("content", LargeBinary, nullable=False)
+    "terms", metadata, *texts("id", key=True), Column("content", LargeBinary, nullable=False)
 )
 
 #: Spelled as the partial index is, so that queries use it.
@@ -132,9 +126,9 @@ IS_OPEN = "state NOT IN ('SETTLED', 'FREED')"
 runs = Table(
     "runs",
     metadata,
-    *_texts("id", key=True),
-    *_texts("tenant", "key", "endpoint", "terms", "day", "state", "flags"),
-    *_integers("admitted_at_ms", "changed_at_ms", "amount", "vendor_cost", "markup", "reserved"),
+    *texts("id", key=True),
+    *texts("tenant", "key", "endpoint", "terms", "day", "state", "flags"),
+    *integers("admitted_at_ms", "changed_at_ms", "amount", "vendor_cost", "markup", "reserved"),
     *(Column(name, Text) for name in ("owner", "wanted", "usage", "error_code", "error")),
     Column("http_status", Integer),
     *(Column(name, LargeBinary) for name in ("ticket", "request")),
@@ -150,8 +144,8 @@ entries = Table(
     "entries",
     metadata,
     Column("id", BigInteger().with_variant(Integer, "sqlite"), primary_key=True),
-    *_texts("run_id", "kind"),
-    *_integers("at_ms", *FIGURES),
+    *texts("run_id", "kind"),
+    *integers("at_ms", *FIGURES),
     Column("basis", Text),
     Column("gap", BigInteger),
     Column("note", Text),
@@ -160,21 +154,21 @@ entries = Table(
 
 # The entries, added up for budgets. `key` is "" for the whole tenant, and `span` for all time.
 balances = Table(
-    "balances", metadata, *_texts("tenant", "key", "span", key=True), *_integers("held", "spent")
+    "balances", metadata, *texts("tenant", "key", "span", key=True), *integers("held", "spent")
 )
 
 # The entries, added up for reports.
 spending = Table(
     "spending",
     metadata,
-    *_texts("tenant", "day", "key", "endpoint", key=True),
-    *_integers(*FIGURES),
+    *texts("tenant", "day", "key", "endpoint", key=True),
+    *integers(*FIGURES),
 )
 
 jobs = Table(
     "jobs",
     metadata,
-    *_texts("run_id", key=True),
+    *texts("run_id", key=True),
     Column("job", LargeBinary, nullable=False),
     Column("signal", Text),
     Index("jobs_by_signal", "signal"),
@@ -183,7 +177,7 @@ jobs = Table(
 leases = Table(
     "leases",
     metadata,
-    *_texts("owner", key=True),
+    *texts("owner", key=True),
     Column("place", Text),
-    *_integers("pid", "expires_at_ms"),
+    *integers("pid", "expires_at_ms"),
 )

@@ -1,4 +1,4 @@
-"""Statements over many rows, for the ledger's busy path. SQLite and PostgreSQL spell them alike.
+"""Statements over many rows, for busy paths. SQLite and PostgreSQL spell them alike.
 
 They go straight to the driver, with all their rows in one statement. Binding through SQLAlchemy
 costs several times the work itself, and `executemany` gives up the GIL for every row.

@@ -6,26 +6,50 @@ import sqlite3
 import threading
 import time
 import weakref
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import sqlalchemy as sa
 from sqlalchemy.exc import SQLAlchemyError
 
-from ferrule.core import ErrorCode
-from ferrule.engine import EngineError
+from ferrule.core import ErrorCode, FerruleError
 
 from ._bulk import execute
 
+#: Gives the milliseconds since the Unix epoch.
+Clock: TypeAlias = Callable[[], int]
+
 _BUSY_SECONDS = 10
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
-class SqliteFile:
-    """Any failure is `STORE_FAILED`. A commit that is not `durable` may be lost with the power."""
+def moment(ms: int) -> datetime:
+    return _EPOCH + timedelta(milliseconds=ms)
 
-    def __init__(self, file: Path, *, durable: bool = True) -> None:
-        self.file = file
+
+def milliseconds(when: datetime) -> int:
+    return (when - _EPOCH) // timedelta(milliseconds=1)
+
+
+class Database:
+    """`location` is a SQLite file, or its `sqlite:///` URL. Any failure is `STORE_FAILED`.
+
+    A commit that is not `durable` may be lost with the power.
+    """
+
+    error: type[FerruleError] = FerruleError
+
+    def __init__(
+        self, location: str | Path, clock: Clock | None = None, *, durable: bool = True
+    ) -> None:
+        name = str(location).removeprefix("sqlite:///")
+        if "://" in name or name in ("", ":memory:"):
+            message = "the database must be a SQLite file: give its path, or sqlite:///PATH"
+            raise self.error(ErrorCode.STORE_FAILED, message)
+        self.file = file = Path(name).absolute()
+        self.now_ms: Clock = clock or (lambda: time.time_ns() // 1_000_000)
         self._engine = sa.create_engine(
             sa.URL.create("sqlite", database=str(file)),
             max_overflow=-1,
@@ -46,6 +70,19 @@ class SqliteFile:
             # Closing a file drops the locks that this process has on it, so never open one twice.
             with contextlib.suppress(FileExistsError):
                 file.touch(mode=0o600, exist_ok=False)
+
+    def __str__(self) -> str:
+        return str(self.file)
+
+    @contextlib.contextmanager
+    def snapshot(self) -> Iterator[sa.Connection]:
+        """All that is read through it is as of one moment."""
+        with self.reading() as connection:
+            execute(connection, "BEGIN")
+            try:
+                yield connection
+            finally:
+                connection.connection.rollback()
 
     @contextlib.contextmanager
     def reading(self) -> Iterator[sa.Connection]:
@@ -75,7 +112,7 @@ class SqliteFile:
             yield
         except (SQLAlchemyError, sqlite3.Error, OSError, UnicodeError) as error:
             cause = getattr(error, "orig", error)
-            raise EngineError(ErrorCode.STORE_FAILED, f"{self.file}: {cause}") from None
+            raise self.error(ErrorCode.STORE_FAILED, f"{self}: {cause}") from None
 
 
 def _configure(connection: Any, level: str) -> None:

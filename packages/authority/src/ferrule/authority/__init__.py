@@ -1,0 +1,72 @@
+"""Data that was fetched for a user is shown only to them, while their grant holds, and only whole."""
+
+from . import money
+from ._consent import (
+    Capability,
+    ConsentBinding,
+    ConsentGrant,
+    Consents,
+    ConsentStatus,
+    ResourceRequest,
+)
+from ._coverage import (
+    AppendCoverage,
+    DatasetCoverage,
+    DatasetPin,
+    ReportProvenance,
+    SnapshotCoverage,
+    StaleAuthorityObservation,
+)
+from ._fence import (
+    CorporationJob,
+    JobAuthority,
+    PublicationFence,
+    ResourceFence,
+    SystemJob,
+    UserJob,
+)
+from ._pins import PageState, Report
+from ._port import MAX_PAGE_SIZE, DatasetInfo, DatasetSpec, DatasetStore, Job, Page, Query, Summary
+from ._principals import AuthorizationStatus, Grants, ResourcePrincipal
+from ._store import Datasets
+from .sql import Database
+
+__version__ = "0.1.0"
+__contract__ = 1
+
+__all__ = [
+    "MAX_PAGE_SIZE",
+    "AppendCoverage",
+    "AuthorizationStatus",
+    "Capability",
+    "ConsentBinding",
+    "ConsentGrant",
+    "ConsentStatus",
+    "Consents",
+    "CorporationJob",
+    "Database",
+    "DatasetCoverage",
+    "DatasetInfo",
+    "DatasetPin",
+    "DatasetSpec",
+    "DatasetStore",
+    "Datasets",
+    "Grants",
+    "Job",
+    "JobAuthority",
+    "Page",
+    "PageState",
+    "PublicationFence",
+    "Query",
+    "Report",
+    "ReportProvenance",
+    "ResourceFence",
+    "ResourcePrincipal",
+    "ResourceRequest",
+    "SnapshotCoverage",
+    "StaleAuthorityObservation",
+    "Summary",
+    "SystemJob",
+    "UserJob",
+    "money",
+]

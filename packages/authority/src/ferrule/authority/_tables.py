@@ -1,0 +1,100 @@
+"""The tables as they now are. A change here needs a migration, and a test holds the two equal."""
+
+from pathlib import Path
+
+from sqlalchemy import BigInteger, Column, Index, Integer, LargeBinary, MetaData, Table
+
+from .sql import Schema, integers, texts
+
+metadata = MetaData()
+SCHEMA = Schema("authority_version", metadata, "0001", Path(__file__).with_name("migrations"))
+
+
+def _serial() -> Column[int]:
+    return Column("id", BigInteger().with_variant(Integer, "sqlite"), primary_key=True)
+
+
+def _bytes(name: str, *, key: bool = False) -> Column[bytes]:
+    return Column(name, LargeBinary, nullable=False, primary_key=key)
+
+
+principals = Table(
+    "principals",
+    metadata,
+    *texts("id", key=True),
+    *texts("user_id", "provider", "kind", "external_id", "label", "state", "scopes"),
+    *texts("reason?", "owner_claim?", "via?"),
+    *integers("grant_revision", "credential_version", "authorization_epoch"),
+    Index("principals_are_one_a_user", "provider", "external_id", "kind", "user_id", unique=True),
+    Index("principals_by_user", "user_id"),
+    Index("principals_by_sponsor", "via"),
+)
+
+consents = Table(
+    "consents",
+    metadata,
+    *texts("digest", key=True),
+    *texts("status", "binding", "session?"),
+)
+
+# `version` rises with each publication. It is what a job's generation fence is held to.
+datasets = Table(
+    "datasets",
+    metadata,
+    _serial(),
+    *texts("principal", "name", "kind", "source", "identity?", "failure?"),
+    *integers("head?", "version"),
+    Index("datasets_by_name", "principal", "name", unique=True),
+)
+
+generations = Table(
+    "generations",
+    metadata,
+    _serial(),
+    *integers("dataset", "grant_revision", "authorization_epoch", "touched_at_ms"),
+    *texts("state", "fence", "projections", "coverage?", "notes?"),
+    *integers("row_count", "byte_count", "known_count", "last_batch"),
+    # What the health gate reads.
+    *integers("indexed_count", "rebuild_until_ms?"),
+    *texts("faults"),
+    Index("generations_by_dataset", "dataset"),
+    sqlite_autoincrement=True,  # a pin must never come to name another generation
+)
+
+# `key` is the row's identity as a term, so that rows are in the order of their ids.
+rows = Table(
+    "dataset_rows",
+    metadata,
+    *integers("generation", key=True),
+    _bytes("key", key=True),
+    *integers("batch"),
+    _bytes("body"),
+)
+
+# A term is a field and a value, in bytes that sort as the values do: see _terms.py.
+postings = Table(
+    "dataset_postings",
+    metadata,
+    *integers("generation", key=True),
+    _bytes("term", key=True),
+    _bytes("key", key=True),
+    sqlite_with_rowid=False,
+)
+
+# Rows that came with the identity of an earlier one, and other content.
+conflicts = Table(
+    "dataset_conflicts",
+    metadata,
+    *integers("generation", key=True),
+    _bytes("digest", key=True),
+    _bytes("body"),
+)
+
+# Cursors and reports. A token is stored as its digest.
+pins = Table(
+    "pins",
+    metadata,
+    *texts("digest", key=True),
+    *texts("kind", "user_id", "state", "pin"),
+    *integers("expires_at_ms?"),
+)
