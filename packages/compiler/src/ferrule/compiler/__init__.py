@@ -11,6 +11,7 @@ from ._version import __version__ as __version__
 
 if TYPE_CHECKING:
     from ._bundling import compile_definitions
+    from ._openapi import ImportReport, import_openapi
 else:
 
     def __getattr__(name):
@@ -19,6 +20,10 @@ else:
             from ._bundling import compile_definitions
 
             return compile_definitions
+        if name in ("ImportReport", "import_openapi"):
+            from . import _openapi
+
+            return getattr(_openapi, name)
         raise AttributeError(name)
 
 
@@ -26,11 +31,13 @@ __all__ = [
     "Build",
     "CompileError",
     "Config",
+    "ImportReport",
     "Problem",
     "check_ids",
     "check_slug",
     "compile_definitions",
     "compile_project",
+    "import_openapi",
     "load_project",
     "read_config",
     "update_ids",

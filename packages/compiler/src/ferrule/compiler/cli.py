@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from ferrule.core import FerruleError
+from ferrule.core import FerruleError, jsonvalue
 
 from . import __version__, check_ids, compile_project, load_project, update_ids
 
@@ -61,3 +61,43 @@ def check(project: Path, update: bool) -> None:
     build = load_project(project)
     (update_ids if update else check_ids)(build)
     click.echo("connectors/ids.lock.json holds every id")
+
+
+@main.group("import")
+def import_group() -> None:
+    """Write a connector from an API's description."""
+
+
+@import_group.command(cls=Reporting)
+@click.argument("file", type=click.Path(path_type=Path))
+@click.option("--name", required=True, metavar="PROVIDER", help="What to call the provider.")
+@click.option("--base-url", metavar="URL", help="Replaces every server in the document.")
+@click.option(
+    "--auth",
+    metavar="HOW",
+    help="Replaces the document's security: none, bearer, basic, header:NAME, query:NAME, "
+    "cookie:NAME, client-credentials:URL, refresh-token:URL, or the name of one of its schemes.",
+)
+@click.option("--tag", "tags", multiple=True, metavar="TAG", help="Take the operations with it.")
+@click.option(
+    "--path", "paths", multiple=True, metavar="PATH", help="Take those at or below it; * is any."
+)
+@click.option("--operation", "operations", multiple=True, metavar="ID", help="Take this one.")
+@click.option(
+    "--project",
+    type=click.Path(file_okay=False, path_type=Path),
+    default=".",
+    metavar="DIR",
+    help="Where connectors/ is, or is to be. Default: the current folder.",
+)
+@click.option("--force", is_flag=True, help="Replace files that you have edited.")
+@click.option("--json", "as_json", is_flag=True, help="Print the report as JSON.")
+def openapi(as_json: bool, **options: Any) -> None:
+    """Import FILE, an OpenAPI 3.0 to 3.2 document in JSON or YAML.
+
+    --tag, --path and --operation can be repeated, and each adds to what is taken.
+    """
+    from . import import_openapi
+
+    report = import_openapi(**options)
+    click.echo(jsonvalue.pretty(report) if as_json else f"{report}\n", nl=False)

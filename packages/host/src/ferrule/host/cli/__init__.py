@@ -12,6 +12,7 @@ _COMMANDS = {
     "estimate": ("ferrule.host.cli._calls:estimate", "Price a call without making it."),
     "grant": ("ferrule.host.cli._tenants:grant", "Open account-wide endpoints to a tenant."),
     "ids": ("ferrule.compiler.cli:ids", "Guard the ids that callers rely on."),
+    "import": ("ferrule.compiler.cli:import_group", "Write a connector from an OpenAPI document."),
     "keys": ("ferrule.host.cli._tenants:keys", "Create, list and revoke tenants' keys."),
     "mcp": ("ferrule.host.cli._servers:mcp", "Serve MCP on standard input and output."),
     "new": ("ferrule.host.cli._new:new", "Start a connector."),

@@ -1,0 +1,147 @@
+"""From one operation to the arguments of its `Endpoint`."""
+
+import html
+import re
+from typing import Any
+
+from ferrule.core import Json
+from ferrule.core.http import METHODS, PLACEHOLDER, body_kind, split_url
+from ferrule.core.schema import Schema, SchemaError, with_shared
+
+from ._bodies import Body
+from ._document import Document, Node
+from ._operations import Operation
+from ._paging import infer_paging
+from ._parameters import Parameters
+from ._printing import Call, Name
+from ._report import UnusableError
+from ._schemas import Schemas
+from ._security import Security
+
+
+def info(node: Node, title: str, fallback: str, notes: list[str], docs: Node) -> Call:
+    """`title` is the member of `node` that names it."""
+    description = node.text("description").strip()
+    name = _one_line(node.text(title), 80) or _one_line(node.text("operationId"), 80)
+    name = name or _one_line(fallback, 80)
+    summary = _one_line(description, 160) or _one_line(node.text("summary"), 160) or name
+    return Call(
+        "Info",
+        display_name=name,
+        summary=summary,
+        description=description if description not in ("", summary) else None,
+        docs_url=docs.text("url") if re.match("https?://", docs.text("url")) else None,
+        notes=notes or None,
+    )
+
+
+def _one_line(text: str, most: int) -> str:
+    """Its first sentence, without markup."""
+    text = re.sub(r"</?[a-zA-Z][^<>]*>|^#+ .*\n", "", text[:2000], flags=re.MULTILINE)
+    text = re.sub(r"\[([^][]*)\]\([^()]*\)", r"\1", html.unescape(text))
+    line = " ".join(re.split(r"\n\s*\n", text.strip())[0].split())
+    line = re.split(r"(?<=[a-z)`]{2}\.) (?=[A-Z])", line)[0]
+    return line if len(line) <= most else line[: most - 3].rpartition(" ")[0] + "..."
+
+
+class Draft:
+    """What an operation takes. An `UnusableError` says why it cannot be imported."""
+
+    def __init__(
+        self,
+        document: Document,
+        schemas: Schemas,
+        security: Security,
+        operation: Operation,
+        base_url: str,
+    ) -> None:
+        self._document, self._schemas = document, schemas
+        self.operation, self.base_url = operation, base_url
+        node = operation.node
+        if node.value is None:
+            raise node.unusable("this operation is empty")
+        if operation.method not in METHODS:
+            raise node.unusable(f"the method {operation.method} is not supported")
+        self.signing = security.of(operation)
+        self._parameters = parameters = Parameters(document, schemas, security, operation, base_url)
+        self.path = parameters.path
+        self._check_path()
+        self.body = Body(document, schemas, operation)
+        self.inputs = {
+            "body": self.body.schema,
+            "query_params": parameters.schema("queryParams"),
+            "path_params": parameters.schema("pathParams"),
+            "headers": parameters.schema("headers"),
+        }
+        try:
+            for schema in filter(None, self.inputs.values()):
+                Schema(with_shared(schema, schemas.shared.get))
+        except SchemaError as error:
+            raise node.unusable(f"its input cannot be enforced: {error}") from None
+        for callback in node.at("callbacks").members().values():
+            document.lose(callback, "a callback is the vendor's call to you, and is not imported")
+        self.describes: dict[str, Json] | None = None
+        self.paging: Call | None = None
+
+    def _check_path(self) -> None:
+        try:
+            if "://" in self.path:
+                raise ValueError("is a whole URL")
+            if {".", ".."} & set(split_url(f"https://host{self.path}")[1].split("/")):
+                raise ValueError("has a `.` or `..` segment")
+            if re.search("[{}]", PLACEHOLDER.sub("", self.base_url + self.path)):
+                raise ValueError("has a stray brace")
+        except ValueError as error:
+            raise self.operation.node.unusable(f"the path {error}") from None
+
+    def read_reply(self) -> None:
+        """Nothing that is wrong with a reply's description costs the operation."""
+        replies = self.operation.node.at("responses").members()
+        for status in sorted(s for s in replies if s.startswith("2")) or {"default"} & set(replies):
+            try:
+                reply = self._document.resolve(replies[status])
+                offered = reply.at("content").members()
+                kinds = [kind for kind in offered if body_kind(kind) == "json" or kind == "*/*"]
+                if not kinds:
+                    continue
+                media = self._document.resolve(offered[kinds[0]])
+            except UnusableError as error:
+                self._document.lose(replies[status], error.reason)
+                continue
+            self.describes = self._schemas.convert(media.at("schema")) or None
+            self._infer_paging(list(reply.at("headers").members()))
+            return
+
+    def _infer_paging(self, headers: list[str]) -> None:
+        outline, method = self._schemas.outline, self.operation.method
+        inputs = {"queryParams": outline(self.inputs["query_params"]).fields}
+        # A walk repeats the request, so a POST must say that it only reads.
+        is_search = re.search(r"[/:._](search|list|query)/?$", self.path, re.IGNORECASE)
+        if method == "QUERY" or (method == "POST" and is_search):
+            inputs["body"] = {} if self.body.omits_empty else outline(self.body.schema).fields
+        elif method != "GET":
+            return
+        self.paging = infer_paging(inputs, outline(self.describes), headers)
+
+    def sections(self, providers_url: str) -> dict[str, Any]:
+        """Those that do not depend on its id, in the order that they are written."""
+        node, parameters = self.operation.node, self._parameters
+        notes = ["The vendor has deprecated it."] if node.at("deprecated").value is True else []
+        to_request = Name("without_empty_body") if self.body.omits_empty else None
+        takes = Call("Input", **self.inputs, to_request=to_request)
+        return {
+            "meta": info(node, "summary", self.operation.key, notes, node.at("externalDocs")),
+            "request": Call(
+                "Request",
+                method=self.operation.method,
+                base_url=None if self.base_url == providers_url else self.base_url,
+                path=self.path,
+                query=parameters.query or None,
+                content_type=self.body.content_type,
+                styles=parameters.styles | self.body.styles or None,
+                idempotency_header=parameters.idempotency_header,
+            ),
+            "input": takes if takes.members else None,
+            "output": self.describes and Call("Output", describes=self.describes),
+            "paging": self.paging,
+        }

@@ -1,0 +1,163 @@
+"""From an operation's path and parameters to its input schemas and their styles."""
+
+import re
+from urllib.parse import parse_qsl, quote
+
+from ferrule.core import STYLES_BY_PLACE, Json
+from ferrule.core.http import PLACEHOLDER, body_kind, is_callers_header
+
+from ._document import Document, Node
+from ._operations import Operation
+from ._printing import Call
+from ._schemas import Schemas
+from ._security import Security
+
+_PLACES = {"path": "pathParams", "query": "queryParams", "header": "headers", "cookie": "cookies"}
+_LIKE_A_SECRET = re.compile(
+    r"(.*[-_])?(authorization|(api|subscription)[-_]?(key|token|secret)|(access|auth)[-_]?token)",
+    re.IGNORECASE,
+)
+
+
+def style_of(document: Document, node: Node, place: str, types: set[str]) -> Call | None:
+    """How a parameter or a form's field is written, unless the engine would do so anyway."""
+    usual = "simple" if place in ("pathParams", "headers") else "form"
+    style = node.text("style") or usual
+    if style not in STYLES_BY_PLACE[place] or style in ("json", "file"):
+        document.lose(node, f"the style {style!r} is not one for this place, so it is {usual!r}")
+        style = usual
+    explode = node.at("explode").value
+    is_scalar = bool(types) and not types & {"array", "object"}
+    if not isinstance(explode, bool) or explode == (style in ("form", "cookie")):
+        explode = None
+    if is_scalar or style == "deepObject":
+        explode = None
+    reserved = (place == "queryParams" and node.at("allowReserved").value is True) or None
+    is_plain = is_scalar or place in ("headers", "cookies")
+    is_plain |= place == "queryParams" and types == {"array"}
+    if style == usual and explode is None and not reserved and is_plain:
+        return None
+    return Call("Style", style, explode=explode, allow_reserved=reserved)
+
+
+class Parameters:
+    def __init__(
+        self,
+        document: Document,
+        schemas: Schemas,
+        security: Security,
+        operation: Operation,
+        base_url: str,
+    ) -> None:
+        self._document, self._schemas, self._security = document, schemas, security
+        self.styles: dict[str, Call] = {}
+        self.idempotency_header: str | None = None
+        #: By place, and then by name.
+        self.fields: dict[str, dict[str, Json]] = {place: {} for place in _PLACES.values()}
+        self._required: dict[str, list[str]] = {place: [] for place in _PLACES.values()}
+
+        path, _, query = operation.path.partition("#")[0].partition("?")
+        self.path = "/" + re.sub(r"\s", lambda found: quote(found[0]), path.strip().lstrip("/"))
+        pairs = parse_qsl(query, keep_blank_values=True)
+        #: What the path's key itself puts in the query.
+        self.query = {name: value for name, value in pairs if not PLACEHOLDER.search(name + value)}
+        in_query = {value[1:-1]: name for name, value in pairs if PLACEHOLDER.fullmatch(value)}
+        self._in_path = PLACEHOLDER.findall(base_url + self.path)
+
+        for node in operation.parameters(document):
+            place, name = node.text("in").lower(), node.text("name")
+            if place == "querystring":
+                self._take_query_string(node)
+            elif place == "path" and name in in_query and name not in self._in_path:
+                self._take(node, "query", in_query[name])
+            elif place in _PLACES:
+                self._take(node, place, name)
+            else:
+                raise node.unusable(f"OpenAPI 3 has no parameters in {place!r}")
+        for name in dict.fromkeys(self._in_path):
+            if name not in self.fields["pathParams"]:
+                self._add("pathParams", name, {"type": ["string", "integer"]}, is_required=True)
+        if self.fields["cookies"]:
+            is_required = bool(self._required["cookies"])
+            # Without a default of its own, those of its cookies would not be filled in.
+            has_defaults = any("default" in one for one in self.fields["cookies"].values())
+            default: dict[str, Json] = {"default": {}} if has_defaults and not is_required else {}
+            self._add("headers", "Cookie", (self.schema("cookies") or {}) | default, is_required)
+
+    def schema(self, place: str) -> dict[str, Json] | None:
+        if not self.fields[place]:
+            return None
+        required = {"required": self._required[place]} if self._required[place] else {}
+        schema = {"type": "object", "properties": self.fields[place]}
+        return schema | required | {"additionalProperties": False}
+
+    def _is_input(self, node: Node, place: str, name: str) -> bool:
+        if self._security.is_secret(place, name) or (place == "query" and name in self.query):
+            return False
+        if place != "path" and _LIKE_A_SECRET.fullmatch(name):
+            option = "bearer" if name.lower() == "authorization" else f"{place}:{name}"
+            if option != "bearer" or not self._security.usual:
+                self._document.notes.add(
+                    f"The {place} parameter {name} looks like a secret, but no security scheme "
+                    f"names it. If it is one, import again with --auth {option}."
+                )
+        if place == "path" and name not in self._in_path:
+            self._document.lose(node, "this path parameter is not in the path")
+        elif place != "header":
+            return True
+        elif name.lower() in ("idempotency-key", "x-idempotency-key"):
+            self.idempotency_header = name
+        elif is_callers_header(name) and name.lower() != "cookie":
+            return True
+        elif name.lower() not in ("authorization", "content-type", "content-length"):
+            self._document.lose(node, f"a caller cannot be given the header {name!r}")
+        return False
+
+    def _take(self, node: Node, place: str, name: str) -> None:
+        if not self._is_input(node, place, name):
+            return
+        place = _PLACES[place]
+        media_type, media = next(iter(node.at("content").members().items()), ("", node))
+        schema = self._schemas.convert(self._document.resolve(media).at("schema"))
+        outline = self._schemas.outline(schema)
+        if body_kind(media_type) == "json":
+            self.styles[f"{place}.{name}"] = Call("Style", "json")
+        elif media_type and outline.types & {"array", "object"}:
+            self._document.lose(node, f"a value in {media_type} is taken as text, and not checked")
+            schema = {"type": "string"}
+        elif style := style_of(self._document, node, place, outline.types):
+            self.styles[f"{place}.{name}"] = style
+        if description := node.text("description").strip():
+            schema = schema | {"description": description}
+        if node.at("deprecated").value is True:
+            schema = schema | {"deprecated": True}
+        self._add(place, name, schema, place == "pathParams" or node.at("required").value is True)
+
+    def _add(self, place: str, name: str, schema: dict[str, Json], is_required: bool) -> None:
+        values = self._schemas.outline(schema).values
+        if is_required and values and len(values) == 1 and self._schemas.accepts(schema, values[0]):
+            schema = {k: v for k, v in schema.items() if k != "x-default"} | {"default": values[0]}
+        elif is_required:
+            self._required[place].append(name)
+        self.fields[place][name] = schema
+
+    def _take_query_string(self, node: Node) -> None:
+        """The whole query as one value. A form with named fields is so many parameters."""
+        media_type, media = next(iter(node.at("content").members().items()), ("", node))
+        media = self._document.resolve(media)
+        outline = self._schemas.outline(self._schemas.convert(media.at("schema")))
+        if body_kind(media_type) != "form" or not outline.fields:
+            reason = "a `querystring` parameter must be a form with named fields"
+            if node.at("required").value is True:
+                raise node.unusable(reason)
+            self._document.lose(node, reason)
+            return
+        for name, field in outline.fields.items():
+            if self._is_input(node, "query", name):
+                encoding = media.at("encoding").at(name)
+                if style := style_of(self._document, encoding, "queryParams", field.types):
+                    self.styles[f"queryParams.{name}"] = style
+                first = field.schemas[0]
+                is_one = isinstance(first, dict) and not field.schemas[1:]
+                schema = first if is_one else {"anyOf": field.schemas}
+                self._add("queryParams", name, schema, name in outline.required)

@@ -1,0 +1,180 @@
+"""From security schemes, or from `--auth`, to the way that each operation is signed."""
+
+import contextlib
+import re
+from collections import Counter
+from typing import Literal, NamedTuple, TypeAlias
+from urllib.parse import urljoin
+
+from ferrule.core.http import check_header, split_url
+from ferrule.core.suggest import nearest
+
+from ._document import Document, Node
+from ._operations import Operation
+from ._report import UnusableError, failure
+
+_FORMS = "none, bearer, basic, header:NAME, query:NAME, cookie:NAME, client-credentials:URL"
+_FORMS += ", refresh-token:URL"
+_BY_PREFERENCE = ("bearer", "header", "client-credentials", "basic", "query", "cookie")
+
+
+class Scheme(NamedTuple):
+    kind: Literal[
+        "basic", "bearer", "client-credentials", "cookie", "header", "query", "refresh-token"
+    ]
+    #: The name of the header, parameter or cookie, or the token URL.
+    where: str = ""
+    scopes: tuple[str, ...] = ()
+    #: The document's name for it, where it is one of several that are sent together.
+    label: str = ""
+
+    @property
+    def is_oauth(self) -> bool:
+        return self.kind in ("client-credentials", "refresh-token")
+
+
+#: The schemes that are sent together. With none, nothing is sent.
+Signing: TypeAlias = tuple[Scheme, ...]
+
+
+class Security:
+    def __init__(
+        self, document: Document, operations: list[Operation], base_url: str, option: str | None
+    ) -> None:
+        self._document = document
+        self._base_url = base_url
+        self._declared = document.root.at("components").at("securitySchemes").members()
+        self._schemes: dict[str, Scheme] = {}
+        for name, node in self._declared.items():
+            try:
+                self._schemes[name] = self._scheme(document.resolve(node))
+            except UnusableError as error:
+                document.lose(node, error.reason)
+        self._option = option
+        self._override = None if option is None else self._parse(option)
+        lists = [document.root, *(one.node for one in operations)]
+        self._is_ever_required = any(node.at("security").entries() for node in lists)
+        self._keyed: set[str] = set()
+        signings: Counter[Signing] = Counter()
+        for operation in operations:
+            with contextlib.suppress(UnusableError):
+                signings[self.of(operation)] += 1
+        #: The provider's: the commonest that sends anything.
+        self.usual = next((signing for signing, _ in signings.most_common() if signing), ())
+        if len(self._keyed) > 1:
+            document.notes.add(
+                f"The schemes {', '.join(sorted(self._keyed))} all send the one API key. If their "
+                "keys differ, import their operations under different names."
+            )
+
+    def is_secret(self, place: str, name: str) -> bool:
+        """Whether a parameter is where some scheme, used or not, puts its secret."""
+        schemes = (*self._schemes.values(), *(self._override or ()))
+        return any((one.kind, one.where.lower()) == (place, name.lower()) for one in schemes)
+
+    def of(self, operation: Operation) -> Signing:
+        listed = operation.node.at("security")
+        if listed.value == []:
+            return ()
+        if listed.value is None:
+            listed = self._document.root.at("security")
+        if isinstance(listed.value, dict):  # one alternative, without its array
+            listed = listed._replace(value=[listed.value])
+        choices = [
+            {name: [str(s.value) for s in scopes.entries()] for name, scopes in members.items()}
+            for members in map(Node.members, listed.require(list).entries())
+        ]
+        if self._override is not None:
+            asked = next((one[self._option] for one in choices if self._option in one), [])
+            return tuple(_scoped(scheme, asked) for scheme in self._override)
+        choices = list(filter(None, choices or self._implied(operation)))
+        if not choices:
+            return ()
+        if not (usable := [one for one in choices if one.keys() <= self._schemes.keys()]):
+            name = next(name for name in choices[0] if name not in self._schemes)
+            state = "cannot be used" if name in self._declared else "is not declared"
+            raise listed.unusable(f"the security scheme {name!r} {state}: choose one with --auth")
+        return self._signing(min(usable, key=self._rank))
+
+    def _implied(self, operation: Operation) -> list[dict[str, list[str]]]:
+        """Documents often declare a scheme, and then list it only as a parameter or not at all."""
+        listed = {
+            (p.text("in"), p.text("name").lower()) for p in operation.parameters(self._document)
+        }
+        own = [n for n, one in self._schemes.items() if (one.kind, one.where.lower()) in listed]
+        if own:
+            return [{name: [] for name in own}]
+        if self._is_ever_required and ("header", "authorization") not in listed:
+            return []
+        return [{name: []} for name in self._schemes]
+
+    def _rank(self, choice: dict[str, list[str]]) -> tuple[int, int]:
+        return len(choice), max(_BY_PREFERENCE.index(self._schemes[name].kind) for name in choice)
+
+    def _signing(self, choice: dict[str, list[str]]) -> Signing:
+        if len(choice) == 1:
+            ((name, scopes),) = choice.items()
+            if not (scheme := self._schemes[name]).is_oauth and scheme.kind != "basic":
+                self._keyed.add(name)
+            return (_scoped(scheme, scopes),)
+        together: dict[tuple[str, str], Scheme] = {}
+        for name in sorted(choice):
+            if (scheme := self._schemes[name]).is_oauth:
+                reason = "beside another scheme, the token is a credential, and is not fetched"
+                self._document.lose(self._declared[name], reason)
+                scheme = Scheme("bearer")
+            together.setdefault((scheme.kind, scheme.where), scheme._replace(label=name))
+        signing = tuple(together.values())
+        return signing if signing[1:] else (signing[0]._replace(label=""),)
+
+    def _scheme(self, node: Node) -> Scheme:
+        kind = node.text("type").lower()
+        try:
+            if kind == "apikey":
+                return _placed(node.text("in").lower(), node.text("name"))
+            if kind == "http" and node.text("scheme").lower() in ("basic", "bearer"):
+                return _placed(node.text("scheme").lower(), "")
+            if url := node.at("flows").at("clientCredentials").text("tokenUrl"):
+                return _placed("client-credentials", urljoin(f"{self._base_url}/", url))
+        except ValueError as error:
+            raise node.unusable(f"this security scheme is not valid: {error}") from None
+        if kind in ("oauth2", "openidconnect"):
+            return Scheme("bearer")
+        raise node.unusable(
+            f"{node.text('scheme') or node.text('type')!r} security is not supported"
+        )
+
+    def _parse(self, option: str) -> Signing:
+        if option == "none":
+            return ()
+        if option in self._schemes:
+            return (self._schemes[option],)
+        try:
+            return (_placed(*option.partition(":")[::2]),)
+        except ValueError as error:
+            forms = ", ".join([_FORMS, *self._schemes])
+            hint = nearest(option, forms.split(", "))
+            # What follows `bearer:` is likely to be a secret, so the option is not quoted.
+            raise failure(f"--auth is not valid: {error}.{hint} It takes {forms}.") from None
+
+
+def _scoped(scheme: Scheme, scopes: list[str]) -> Scheme:
+    return scheme._replace(scopes=tuple(sorted(scopes))) if scheme.is_oauth else scheme
+
+
+def _placed(kind: str, where: str) -> Scheme:
+    match kind:
+        case "basic" | "bearer" if not where:
+            return Scheme(kind)
+        case "header" | "cookie" if where:
+            check_header(where, "")
+            return Scheme(kind, where)
+        case "query" if where:
+            return Scheme(kind, where)
+        case "client-credentials" | "refresh-token":
+            try:
+                split_url(re.sub(r"\?[^#]*", "", where))
+            except ValueError as error:
+                raise ValueError(f"the token URL {error}") from None
+            return Scheme(kind, where)
+    raise ValueError("it is none of the known forms")
