@@ -6,7 +6,7 @@ from typing import Any
 
 from ferrule.core import Json
 from ferrule.core.http import METHODS, PLACEHOLDER, body_kind, split_url
-from ferrule.core.schema import Schema, SchemaError, with_shared
+from ferrule.core.schema import SchemaError
 
 from ._bodies import Body
 from ._document import Document, Node
@@ -75,7 +75,7 @@ class Draft:
         }
         try:
             for schema in filter(None, self.inputs.values()):
-                Schema(with_shared(schema, schemas.shared.get))
+                schemas.check(schema)
         except SchemaError as error:
             raise node.unusable(f"its input cannot be enforced: {error}") from None
         for callback in node.at("callbacks").members().values():

@@ -127,6 +127,10 @@ class Parameters:
             schema = {"type": "string"}
         elif style := style_of(self._document, node, place, outline.types):
             self.styles[f"{place}.{name}"] = style
+        inner = (outline.items, *outline.fields.values())
+        is_nested = any(part.types & {"array", "object"} for part in inner)
+        if is_nested and not media_type and node.text("style") != "deepObject":
+            self._document.lose(node, "its style cannot write nested values, so they are refused")
         if description := node.text("description").strip():
             schema = schema | {"description": description}
         if node.at("deprecated").value is True:

@@ -37,7 +37,7 @@ def read(file: Path, shown: str) -> Json:
         place = _after(text[: text.index("\0")], shown)
         raise failure(f"{place}: this is a null character. Save the file as UTF-8.")
     suffix = file.suffix.lower()
-    is_json = text.lstrip()[:1] in "{[" and suffix not in (".yaml", ".yml")
+    is_json = suffix == ".json" or (suffix not in (".yaml", ".yml") and text.lstrip()[:1] == "{")
     try:
         return _plain(json.loads(text) if is_json else _yaml(text, shown), _MAX_DEPTH)
     except json.JSONDecodeError as error:

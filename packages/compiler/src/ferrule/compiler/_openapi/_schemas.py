@@ -42,6 +42,7 @@ class Schemas:
         self.is_input = True
         self._names: dict[str, str] = {}
         self._taken = {FILE}
+        self._sound: set[str] = set()
         self._waiting: list[Node] = []
         self._open: list[str] = []
         self._unions: list[tuple[Node, list[Json]]] = []
@@ -72,6 +73,12 @@ class Schemas:
 
     def accepts(self, schema: dict[str, Json], value: Json) -> bool:
         return Schema(with_shared(schema, self.shared.get)).accepts(value)
+
+    def check(self, schema: dict[str, Json]) -> None:
+        """Raise the `SchemaError` that a compile would. A shared schema is checked only once."""
+        whole = with_shared(schema, lambda name: name in self._sound or self.shared.get(name))
+        Schema(whole)
+        self._sound.update(whole.get("$defs", ()))
 
     def _name(self, node: Node, wanted: str = "") -> str:
         if (place := node.place) not in self._names:

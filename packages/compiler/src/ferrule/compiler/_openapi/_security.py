@@ -53,7 +53,9 @@ class Security:
         self._option = option
         self._override = None if option is None else self._parse(option)
         lists = [document.root, *(one.node for one in operations)]
-        self._is_ever_required = any(node.at("security").entries() for node in lists)
+        self._is_stated = document.root.at("security").value == [] or any(
+            node.at("security").entries() for node in lists
+        )
         self._keyed: set[str] = set()
         signings: Counter[Signing] = Counter()
         for operation in operations:
@@ -104,8 +106,11 @@ class Security:
         own = [n for n, one in self._schemes.items() if (one.kind, one.where.lower()) in listed]
         if own:
             return [{name: [] for name in own}]
-        if self._is_ever_required and ("header", "authorization") not in listed:
+        if self._is_stated and ("header", "authorization") not in listed:
             return []
+        if self._schemes and not self._is_stated:
+            note = "No operation asks for the document's security scheme, so all of them send it."
+            self._document.notes.add(f"{note} If that is wrong, use --auth none.")
         return [{name: []} for name in self._schemes]
 
     def _rank(self, choice: dict[str, list[str]]) -> tuple[int, int]:

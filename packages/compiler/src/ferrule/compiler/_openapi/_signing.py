@@ -3,7 +3,7 @@
 from typing import Any
 
 from ._naming import snake_case
-from ._printing import Call, Name, statement
+from ._printing import Call, Name, literal, statement
 from ._security import Scheme, Signing
 
 _PRESET_FIELDS = {
@@ -83,7 +83,7 @@ def hook(signing: Signing) -> str:
             place, value = "Authorization", f'"{scheme.kind.title()} " + secret'
         elif scheme.kind == "cookie":
             others = Name('request.headers.get("Cookie")')
-            pair = Call('"=".join', [scheme.where, Name("secret")])
+            pair = Name(literal(f"{scheme.where}=") + " + secret")
             steps.append(("cookies = ", [others, pair]))
             place, value = "Cookie", '"; ".join([one for one in cookies if one])'
         method = "with_query" if scheme.kind == "query" else "with_header"
