@@ -1,0 +1,216 @@
+import base64
+from urllib.parse import unquote
+
+import pytest
+from importing import ORIGIN, Imported, document, gives, param, record, ref, run_import, takes
+
+from ferrule.engine import credential_variables
+
+STRING, INTEGER, FLAG = {"type": "string"}, {"type": "integer"}, {"type": "boolean"}
+FORM = "application/x-www-form-urlencoded"
+SCHEMES = {
+    "basic": {"type": "http", "scheme": "Basic"},
+    "key": {"type": "apiKey", "in": "header", "name": "X-Key"},
+    "app-id": {"type": "apiKey", "in": "query", "name": "app"},
+    "session": {"type": "apiKey", "in": "cookie", "name": "sid"},
+    "machine": {"type": "oauth2", "flows": {"clientCredentials": {"tokenUrl": "/token"}}},
+    "digest": {"type": "http", "scheme": "digest"},
+}
+
+
+async def test_parameters_go_where_and_how_the_document_says(tmp_path, vendor, fails):
+    parameters = [
+        param("id", "path"),
+        param("tags", kind="array", explode=False),
+        param("filter", kind="object", style="deepObject"),
+        param("point", kind="object"),
+        {"name": "where", "in": "query", "content": {"application/json": {"schema": {}}}},
+        param("X-Version", "header", required=True, schema={"enum": ["2"]}),
+        param("Idempotency-Key", "header"),
+        param("Host", "header"),
+        param("theme", "cookie"),
+    ]
+    paths = {"/users/{id}?beta=true#other": {"parameters": parameters, "post": {}}}
+    api = Imported(tmp_path, vendor, document(paths))
+    name = "users/{id}?beta=true-other"
+    query = {"tags": ["a", "b"], "filter": {"eq": "x"}, "point": {"x": 1}, "where": {"a": 1}}
+    given = {"path_params": {"id": "a/b"}, "headers": {"Cookie": {"theme": "dark"}}}
+    seen = await api.sent(name, query_params=query, **given)
+    path, _, text = seen.target.partition("?")
+    assert path == "/v1/users/a%2Fb"
+    assert unquote(text) == 'tags=a,b&filter[eq]=x&x=1&where={"a":1}&beta=true'
+    assert (seen.headers["X-Version"], seen.headers["Cookie"]) == ("2", "theme=dark")
+    assert seen.headers["Idempotency-Key"]
+    assert [loss.reason for loss in api.report.not_kept] == [
+        "a caller cannot be given the header 'Host'"
+    ]
+    with fails("INVALID_INPUT", "other"):
+        await api.run(name, query_params={"other": 1}, **given)
+
+
+async def test_each_kind_of_body_is_sent_as_its_media_type(tmp_path, vendor):
+    upload = record(file={"type": "string", "format": "binary"}, purpose=STRING)
+    nothing = record() | {"additionalProperties": False}
+    paths = {
+        "/form": {"post": takes(record(card=record(n=INTEGER), name=STRING), FORM)},
+        "/upload": {"post": takes(ref("Upload"), "multipart/form-data")},
+        "/raw": {"put": takes({"type": "string", "format": "binary"}, "image/png")},
+        "/event": {"post": takes({}, "application/cloudevents+json")},
+        "/empty": {"get": takes(nothing, FORM, required=False)},
+        "/optional": {"post": takes({"type": "object", "required": ["a"]}, required=False)},
+    }
+    api = Imported(tmp_path, vendor, document(paths, schemas={"Upload": upload}))
+    seen = await api.sent("form", body={"card": {"n": 1}, "name": "a b"})
+    assert (seen.headers["Content-Type"], seen.body) == (FORM, b"card%5Bn%5D=1&name=a%20b")
+    file = {"base64": "AP8=", "filename": "a.png"}
+    seen = await api.sent("upload", body={"file": file, "purpose": "test"})
+    assert b'filename="a.png"\r\nContent-Type: image/png\r\n\r\n\x00\xff\r\n' in seen.body
+    seen = await api.sent("raw", body=file)
+    assert (seen.headers["Content-Type"], seen.body) == ("image/png", b"\x00\xff")
+    seen = await api.sent("event", body=[1])
+    assert (seen.headers["Content-Type"], seen.json) == ("application/cloudevents+json", [1])
+    seen = await api.sent("empty")
+    assert (seen.headers["Content-Type"], seen.body) == (None, b"")
+    assert (await api.sent("optional")).body == b""
+    assert (await api.sent("optional", body={"a": 1})).json == {"a": 1}
+
+
+async def test_the_additions_of_3_2_are_imported_or_reported(tmp_path, vendor):
+    whole = {"in": "querystring", "name": "q", "content": {FORM: {"schema": record(a=INTEGER)}}}
+    item = {
+        "get": {"parameters": [whole]},
+        "query": takes({}),
+        "additionalOperations": {"COPY": {}},
+    }
+    api = Imported(tmp_path, vendor, document({"/a": item}, version="3.2.0"))
+    assert (await api.sent("a:get", query_params={"a": 1})).target == "/v1/a?a=1"
+    assert api.bundle.endpoints["acme#a:query"].request.method == "QUERY"
+    assert [one.operation for one in api.report.skipped] == ["COPY /a"]
+
+
+@pytest.mark.parametrize("usual", [[{"basic": []}, {"key": []}], [{"key": [], "app-id": []}]])
+async def test_each_operation_is_signed_its_own_way(usual, tmp_path, vendor, fails):
+    secrets = [param("x-key", "header"), param("app"), param("Authorization", "header")]
+    paths = {
+        "/usual": {"get": {"parameters": secrets}, "put": {}},
+        "/open": {"get": {"security": []}},
+        "/basic": {"get": {"security": [{"basic": []}]}},
+        "/both": {
+            "get": {
+                "security": [{"basic": [], "session": []}],
+                "parameters": [param("a", "cookie")],
+            }
+        },
+        "/machine": {"get": {"security": [{"machine": ["read"]}]}},
+        "/digest": {"get": {"security": [{"digest": []}]}},
+    }
+    api = Imported(tmp_path, vendor, document(paths, schemes=SCHEMES, security=usual))
+    seen = await api.sent("usual:get")
+    alone, together = ("/v1/usual", "the-apiKey"), ("/v1/usual?app=the-app_id", "the-key")
+    assert (seen.target, seen.headers["X-Key"]) == (alone if usual[1:] else together)
+    assert api.bundle.seal("acme#usual:get").doc.input.parts() == {}
+    assert "the-" not in str((await api.sent("open")).headers)
+    basic = "Basic " + base64.b64encode(b"the-username:the-password").decode()
+    assert (await api.sent("basic")).headers["Authorization"] == basic
+    seen = await api.sent("both", headers={"Cookie": {"a": "1"}})
+    assert (seen.headers["Authorization"], seen.headers["Cookie"]) == (
+        basic,
+        "a=1; sid=the-session",
+    )
+    vendor.answers({"access_token": "fetched-token", "token_type": "Bearer"})
+    assert (await api.sent("machine")).headers["Authorization"] == "Bearer fetched-token"
+    assert (vendor.seen[-2].target, b"scope=read" in vendor.seen[-2].body) == ("/token", True)
+    assert ["--auth" in one.reason for one in api.report.skipped] == [True]
+
+    fields = {f.name for doc in api.bundle.endpoints.values() for f in doc.auth.credentials}
+    assert set(api.report.variables) == {credential_variables("acme", f)[-1] for f in fields}
+
+
+async def test_an_option_replaces_the_security_and_hides_the_parameter(tmp_path, vendor, fails):
+    source = document({"/a": {"get": {"parameters": [param("api_key")]}}})
+    assert "--auth query:api_key" in run_import(tmp_path, source).notes[0]
+    api = Imported(tmp_path, vendor, source, auth="query:api_key")
+    assert (await api.sent("a")).target == "/v1/a?api_key=the-apiKey"
+    assert str(api.report).endswith("Set ACME_API_KEY.")
+    with fails("INVALID_INPUT"):
+        await api.run("a", query_params={"api_key": "mine"})
+    with fails("IMPORT_FAILED", "Did you mean 'bearer'?"):
+        run_import(tmp_path, source, auth="baerer")
+
+
+def test_other_origins_are_named_and_a_base_url_replaces_them_all(tmp_path):
+    server = {"url": "https://{zone}.other.example", "variables": {"zone": {"default": "eu"}}}
+    source = document({"/a": {"get": {}}, "/b": {"servers": [server], "get": {}}})
+    assert "credentials, to https://eu.other.example" in str(run_import(tmp_path, source))
+    api = Imported(tmp_path, None, source, base_url="http://127.0.0.1:1/base/")
+    urls = [doc.request.url for doc in api.bundle.endpoints.values()]
+    assert urls == ["http://127.0.0.1:1/base/a", "http://127.0.0.1:1/base/b"]
+
+
+@pytest.mark.parametrize("servers", [[], [{"url": "/v1"}], [{"url": "https://{host}/v1"}]])
+def test_a_document_with_no_usable_server_asks_for_one(servers, tmp_path, fails):
+    with fails("IMPORT_FAILED", "--base-url"):
+        run_import(tmp_path, document({"/a": {"get": {}}}, servers=servers))
+    assert not (tmp_path / "connectors").exists()
+
+
+async def test_paging_is_inferred_where_the_document_shows_it(tmp_path, vendor):
+    rows, a, b = {"type": "array", "items": record(id=STRING)}, {"id": "a"}, {"id": "b"}
+    page = param("page", schema={"type": "integer", "minimum": 1})
+    # The parameter, the reply's schema and header, the first page, and the second's query.
+    walks = {
+        "after-id": (
+            param("starting_after"),
+            record(data=rows, has_more=FLAG),
+            None,
+            {"data": [a], "has_more": True},
+            "starting_after=a",
+        ),
+        "last-id": (
+            param("after"),
+            record(data=rows, has_more=FLAG, last_id=STRING),
+            None,
+            {"data": [a], "has_more": True, "last_id": "z"},
+            "after=z",
+        ),
+        "cursor": (
+            param("cursor"),
+            record(data=rows, meta=record(nextCursor=STRING)),
+            None,
+            {"data": [a], "meta": {"nextCursor": "c"}},
+            "cursor=c",
+        ),
+        "url": (
+            page,
+            record(data=rows, next_page_uri=STRING),
+            None,
+            {"data": [a], "next_page_uri": "/v1/url?t=1"},
+            "t=1",
+        ),
+        "offset": (
+            param("offset", kind="integer"),
+            record(data=rows, total=INTEGER),
+            None,
+            {"data": [a], "total": 2},
+            "offset=1",
+        ),
+        "number": (page, rows, ("X-Pages", "2"), [a], "page=2"),
+        "link": (page, rows, ("Link", f'<{ORIGIN}/v1/link?p=2>; rel="next"'), [a], "p=2"),
+    }
+    unsure = {
+        "no-total": (page, rows, None),
+        "no-first": (param("page", kind="integer"), record(data=rows, total_pages=INTEGER), None),
+        "two-arrays": (param("cursor"), record(a=rows, b=rows, next_cursor=STRING), None),
+    }
+    paths = {
+        f"/{name}": {"get": {"parameters": [walk[0]]} | gives(walk[1], *(walk[2] or ())[:1])}
+        for name, walk in (walks | unsure).items()
+    }
+    api = Imported(tmp_path, vendor, document(paths))
+    assert {one.id for one in api.report.imported if not one.paged} == {f"acme#{n}" for n in unsure}
+    for name, (_, _, header, first, query) in walks.items():
+        last = [b] if isinstance(first, list) else {"data": [b], "has_more": False, "total": 2}
+        replies = [(first, 200, dict([header] if header else [])), (last, 200, {"X-Pages": "2"})]
+        vendor.answers_in_turn(*replies)
+        assert await api.items(name) == [a, b]
+        assert vendor.seen[-1].target == f"/v1/{name}?{query}"
