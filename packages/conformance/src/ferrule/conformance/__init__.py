@@ -1,6 +1,27 @@
 """Contracts that gate releases."""
 
+from ._diff import Change, Verdict, diff
+from ._emit import emit
+from ._manifest import Door, Manifest, Param, Probe, Signature
+from ._report import report
+from ._required import Requirement, Requirements, Verification, verify
+
 __version__ = "0.1.0"
 __contract__ = 1
 
-__all__: list[str] = []
+__all__ = [
+    "Change",
+    "Door",
+    "Manifest",
+    "Param",
+    "Probe",
+    "Requirement",
+    "Requirements",
+    "Signature",
+    "Verdict",
+    "Verification",
+    "diff",
+    "emit",
+    "report",
+    "verify",
+]

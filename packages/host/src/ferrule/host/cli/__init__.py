@@ -8,6 +8,7 @@ _COMMANDS = {
     "budget": ("ferrule.host.cli._tenants:budget", "Show or change a tenant's budget."),
     "catalog": ("ferrule.host.cli._catalog:catalog", "Search, inspect and seal endpoints."),
     "compile": ("ferrule.compiler.cli:compile_command", "Compile the project's connectors."),
+    "contract": ("ferrule.conformance.cli:main", "Emit, compare and verify manifests."),
     "credentials": ("ferrule.host.cli._credentials:credentials", "Store a tenant's vendor keys."),
     "estimate": ("ferrule.host.cli._calls:estimate", "Price a call without making it."),
     "grant": ("ferrule.host.cli._tenants:grant", "Open account-wide endpoints to a tenant."),

@@ -1,0 +1,138 @@
+"""Whether every value of one type, as a manifest spells it, is a value of another."""
+
+import ast
+import builtins
+import collections.abc
+import functools
+import operator
+import re
+from typing import Any, NamedTuple
+
+_PROMOTED = {"int": {"float", "complex"}, "bool": {"float", "complex"}, "float": {"complex"}}
+_ITEMS = {"str": "str", "bytes": "int", "bytearray": "int", "range": "int"}
+_TIGHTER = dict.fromkeys(("ge", "gt", "min_length"), operator.ge)
+_TIGHTER |= dict.fromkeys(("le", "lt", "max_length"), operator.le)
+_VARIABLE = re.compile(r"T\d+")
+
+
+class Type(NamedTuple):
+    """`head` is a name, or `|` for a union, `[]` for a list of types, `=` for a literal."""
+
+    head: str
+    args: tuple["Type", ...] = ()
+    value: Any = None
+
+
+_ANY = Type("Any")
+
+
+@functools.lru_cache(maxsize=4096)
+def parse(text: str) -> Type:
+    try:
+        return _type(ast.parse(text, mode="eval").body)
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        return Type(text)  # equal to itself, and to nothing else
+
+
+def _type(node: ast.expr) -> Type:
+    if isinstance(node, ast.BinOp):
+        return Type("|", (_type(node.left), _type(node.right)))
+    if isinstance(node, ast.List):
+        return Type("[]", tuple(map(_type, node.elts)))
+    if not isinstance(node, ast.Subscript):
+        return Type(ast.unparse(node))
+    head = ast.unparse(node.value)
+    given = node.slice.elts if isinstance(node.slice, ast.Tuple) else [node.slice]
+    if head == "Literal":
+        return Type("|", tuple(map(_literal, given)))
+    if head == "Annotated":
+        return Type(head, (_type(given[0]),), dict(ast.literal_eval(given[-1])))
+    return Type(head, tuple(map(_type, given)))
+
+
+def _literal(node: ast.expr) -> Type:
+    if isinstance(node, ast.Attribute):
+        return Type("=", (_type(node.value),), node.attr)
+    value = ast.literal_eval(node)
+    return Type("=", (Type(type(value).__name__),), value)
+
+
+def standard_class(name: str) -> type | None:
+    found = vars(builtins).get(name) or vars(collections.abc).get(name)
+    return found if isinstance(found, type) else None
+
+
+class Hierarchy(NamedTuple):
+    """What two manifests know of their classes."""
+
+    lineage: dict[str, list[str]]
+    members: dict[str, set[str]]
+    protocols: set[str]
+
+    def fits(self, narrow: str, wide: str) -> bool:
+        return narrow == wide or self._fits(parse(narrow), parse(wide))
+
+    def is_a(self, name: str, base: str) -> bool:
+        line = [name, *self.lineage.get(name, ())]
+        if base in line or any(base in _PROMOTED.get(one, ()) for one in line):
+            return True
+        known = [cls for one in line if (cls := standard_class(one))]
+        if base in self.protocols:
+            has = self.members.get(name, set()).union(*map(dir, known))
+            return self.members.get(base, set()) <= has
+        wide = standard_class(base)
+        return wide is not None and any(issubclass(cls, wide) for cls in known)
+
+    def _fits(self, a: Type, b: Type) -> bool:
+        if a == b or b.head == "Any" or b.head == "object" or a.head == "Never":
+            return True
+        if a.head == "|":
+            return all(self._fits(arm, b) for arm in a.args)
+        if b.head == "|" and any(self._fits(a, arm) for arm in b.args):
+            return True
+        if _VARIABLE.fullmatch(b.head):
+            bound = b.args[0] if b.args else _ANY
+            if _VARIABLE.fullmatch(a.head):
+                return a.head == b.head and self._fits(a.args[0] if a.args else _ANY, bound)
+            return self._fits(a, bound)
+        if b.head == "Annotated":
+            limits = a.value if a.head == "Annotated" else {}
+            kept = all(_holds(name, limits.get(name), limit) for name, limit in b.value.items())
+            return kept and self._fits(a, b.args[0])
+        if a.head in ("=", "Annotated") or _VARIABLE.fullmatch(a.head):
+            return bool(a.args) and self._fits(a.args[0], b)
+        return self.is_a(a.head, b.head) and self._arguments_fit(a, b)
+
+    def _arguments_fit(self, a: Type, b: Type) -> bool:
+        """Containers count as covariant: the question is what a running program can be given."""
+        if not b.args:
+            return True
+        given = a.args
+        if b.head == "Callable":
+            return a.head == "Callable" and self._callable_fits(given, b.args)
+        if a.head == "tuple" and given:
+            items = tuple(item for item in given if item.head != "...")
+            if b.head != "tuple" or b.args[-1].head == "...":
+                return self._fits(Type("|", items), b.args[0])
+            return items == given and self._each_fits(given, b.args)
+        if a.head != b.head:
+            if a.head in _ITEMS:
+                given = (Type(_ITEMS[a.head]),)
+            elif not given and a.head in self.lineage:
+                return True  # a manifest does not hold the arguments of a class's bases
+            given = given[-1:] if a.head == "Coroutine" else given[: len(b.args)]
+        return self._each_fits(given or (_ANY,) * len(b.args), b.args)
+
+    def _callable_fits(self, a: tuple[Type, ...], b: tuple[Type, ...]) -> bool:
+        takes, gives = (a[0], a[-1]) if a else (Type("..."), _ANY)
+        both_listed = takes.head == b[0].head == "[]"
+        accepts = self._each_fits(b[0].args, takes.args) if both_listed else takes == b[0]
+        return (accepts or b[0].head == "...") and self._fits(gives, b[-1])
+
+    def _each_fits(self, a: tuple[Type, ...], b: tuple[Type, ...]) -> bool:
+        return len(a) == len(b) and all(map(self._fits, a, b))
+
+
+def _holds(name: str, has: Any, wanted: Any) -> bool:
+    numbers = isinstance(has, int | float) and isinstance(wanted, int | float)
+    return bool(_TIGHTER.get(name, operator.eq)(has, wanted) if numbers else has == wanted)
