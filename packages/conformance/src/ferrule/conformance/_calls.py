@@ -37,7 +37,7 @@ def _retyped(
     if old is None or new is None:
         # An annotation that comes or goes says nothing of what the code does.
         yield Finding(
-            False, f"{what} is now annotated as {new}" if new else f"{what} lost its type"
+            False, f"{what} is now annotated as {new}" if new else f"{what} is no longer annotated"
         )
         return
     how = "widened" if widened else "narrowed" if narrowed else "changed"

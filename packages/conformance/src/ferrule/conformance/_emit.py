@@ -30,10 +30,10 @@ def emit(module: str, *, path: Iterable[Path | str] = (), exclude: Iterable[str]
     """
     if not all(part.isidentifier() for part in module.split(".")):
         message = f"{module!r} is not a module's name. Write it as you would after `import`."
-        raise FerruleError(ErrorCode.IMPORT_FAILED, message)
+        raise FerruleError(ErrorCode.BAD_MANIFEST, message)
     folders = [str(Path(folder).absolute()) for folder in (*path, ".", *sys.path)]
     request = json.dumps({"module": module, "path": folders, "exclude": list(exclude)})
-    with tempfile.TemporaryDirectory() as scratch:
+    with tempfile.TemporaryDirectory() as scratch, tempfile.TemporaryFile() as log:
         answer = Path(scratch, "answer.json")
         here = Path(__file__).parent
         try:
@@ -42,17 +42,18 @@ def emit(module: str, *, path: Iterable[Path | str] = (), exclude: Iterable[str]
                 env=os.environ | {"PYTHONHASHSEED": "0"},
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.DEVNULL,
-                stderr=subprocess.PIPE,
+                stderr=log,
                 timeout=_SECONDS,
             )
         except subprocess.TimeoutExpired:
             message = f"importing {module} and running its probes took over {_SECONDS} seconds"
-            raise FerruleError(ErrorCode.IMPORT_FAILED, message) from None
+            raise FerruleError(ErrorCode.BAD_MANIFEST, message) from None
         if not answer.exists():
-            last = done.stderr.decode(errors="replace").strip()[-1000:]
+            log.seek(0)
+            last = log.read().decode(errors="replace").strip()[-1000:]
             message = f"the process that read {module} ended with status {done.returncode}. {last}"
-            raise FerruleError(ErrorCode.IMPORT_FAILED, message.strip())
+            raise FerruleError(ErrorCode.BAD_MANIFEST, message.strip())
         text = answer.read_bytes()
     if error := json.loads(text).get("error"):
-        raise FerruleError(ErrorCode.IMPORT_FAILED, error)
+        raise FerruleError(ErrorCode.BAD_MANIFEST, error)
     return Manifest.from_json(text)

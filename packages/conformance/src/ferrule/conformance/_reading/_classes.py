@@ -12,7 +12,7 @@ from typing import Any
 from ._fields import fields_of, is_frozen
 from ._names import Names, is_standard
 from ._scopes import Function, Written, assigned, bindings, member_of, scope_of
-from ._signatures import Json, constructor, declared, is_deprecated, signatures
+from ._signatures import Json, constructor, declared, is_deprecated, own_roots, signatures
 from ._types import Speller
 from ._values import VARIES, record
 
@@ -45,8 +45,7 @@ class _Class:
         self.fields = {field.name: field for field in fields_of(cls)}
         self.is_protocol = bool(vars(cls).get("_is_protocol"))
         self.is_keys = hasattr(cls, "__required_keys__")
-        # What another project's base brings is that project's contract; `lineage` names the base.
-        roots = {module.partition(".")[0] for module in (names.package, cls.__module__)}
+        roots = own_roots(cls, names)
         self.bases = [
             base
             for base in cls.__mro__
@@ -59,10 +58,12 @@ class _Class:
 
     def door(self, name: str) -> Json:
         cls = self.cls
-        config = getattr(cls, "__struct_config__", None) if self.fields else None
+        config = getattr(cls, "__struct_config__", None)
+        config = config if hasattr(config, "frozen") else None  # `Struct` itself has none
         abilities = {
             "subclassable": not vars(cls).get("__final__") and bool(cls.__flags__ & 1 << 10),
             "hashable": cls.__hash__ is not None and (not config or config.frozen or not config.eq),
+            "generic": bool(vars(cls).get("__parameters__")),
             "comparable": config.eq if config else cls.__eq__ is not object.__eq__,
             "ordered": config.order if config else self._is_ordered(),
             "runtime-checkable": self.is_protocol and getattr(cls, "_is_runtime_protocol", False),
@@ -103,6 +104,8 @@ class _Class:
             found |= set(self.cls.__members__)
         if hasattr(self.cls, "__pydantic_fields__"):
             found -= {"model_config", "model_post_init"}
+        if issubclass(self.cls, BaseException):
+            found.discard("args")
         public = {name for name in found if not name.startswith("_") or name in _SPECIAL}
         public -= {name for name in public if self._is_init_only(name)}
         return sorted(public | set(getattr(self.cls, "__abstractmethods__", ())))

@@ -72,8 +72,10 @@ def _doors(export: Export, names: Names, version: object) -> Iterator[Json]:
         deprecated = is_deprecated(value)
         yield {"name": name, "kind": "function", "signatures": shapes, "deprecated": deprecated}
     elif not (last.lower() in ("version", "version_info") and _is_release(value, version, True)):
-        varies = source and source.scope.varies(assigned(source))
-        varies = varies or ("version" in last.lower() and _is_release(value, version, False))
+        # What is assigned under an `if` or a `try` depends on where the package runs.
+        indented = source and all(node not in source.scope.tree.body for node in source.nodes)
+        varies = indented or (source and source.scope.varies(assigned(source)))
+        varies = varies or ("version" in last.lower() and _is_release(value, version, not version))
         door = {
             "name": name,
             "kind": "constant",

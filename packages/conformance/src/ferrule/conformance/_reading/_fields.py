@@ -1,7 +1,6 @@
 """The fields of dataclasses, attrs classes, Structs, named tuples and pydantic models."""
 
 import dataclasses
-import functools
 import sys
 from typing import Any, NamedTuple
 
@@ -17,7 +16,6 @@ class Field(NamedTuple):
     encoded: str | None = None
 
 
-@functools.cache
 def fields_of(cls: Any) -> list[Field]:
     if hasattr(cls, "__dataclass_fields__"):
         return [

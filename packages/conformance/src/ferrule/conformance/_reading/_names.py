@@ -45,12 +45,12 @@ class Names:
             return f"{owner}.{inner}"
         if within(module, self.package):
             return f"{self.package}._.{name}"
-        parts = module.lstrip("_").split(".")
+        parts = [part for part in module.lstrip("_").split(".") if not part.startswith("_")]
         for end in range(1, len(parts) + 1):
             home = ".".join(parts[:end])
             if getattr(sys.modules.get(home), "__dict__", {}).get(outer) is cls:
                 return f"{home}.{name}"
-        return ".".join([*(part for part in parts if not part.startswith("_")), name])
+        return ".".join([*parts, name])
 
     def mention(self, cls: Any) -> str:
         name = self.of(cls)
@@ -80,4 +80,4 @@ def is_nominal(value: object) -> bool:
 
 
 def is_standard(cls: Any) -> bool:
-    return str(cls.__module__).partition(".")[0] in sys.stdlib_module_names
+    return str(getattr(cls, "__module__", "")).partition(".")[0] in sys.stdlib_module_names

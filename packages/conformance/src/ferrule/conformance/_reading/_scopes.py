@@ -136,6 +136,11 @@ class Scope:
         for part in ast.walk(node) if node and hops else ():
             if getattr(part, "attr", getattr(part, "id", "")) in _VOLATILE_NAMES:
                 return True
+            if isinstance(part, ast.Call) and isinstance(part.func, ast.Name):
+                called = self.written(part.func.id)
+                body = called.nodes[-1] if called and hops > 3 else None
+                if called and isinstance(body, Function) and called.scope.varies(body, hops - 1):
+                    return True
             if isinstance(part, ast.Name):
                 if (self.origin(part.id) or [""])[0].partition(".")[0] in _VOLATILE:
                     return True

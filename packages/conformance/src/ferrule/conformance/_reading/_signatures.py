@@ -23,6 +23,8 @@ _KINDS = {
     Parameter.KEYWORD_ONLY: "keyword",
     Parameter.VAR_KEYWORD: "kwargs",
 }
+# Standard classes that bring no constructor.
+_BLANK = ("abc", "collections.abc", "contextlib", "typing")
 _MANAGERS = {
     "contextmanager.<locals>.helper": "contextlib.AbstractContextManager",
     "asynccontextmanager.<locals>.helper": "contextlib.AbstractAsyncContextManager",
@@ -100,8 +102,10 @@ def constructor(cls: type, stubs: dict[str, Written], names: Names) -> list[Json
     """`stubs` has what a stub says of `__init__` and `__new__`."""
     fields = fields_of(cls)
     for base in cls.__mro__:
-        if is_standard(base):
-            return [{"params": []} if base is object or base.__name__ in _BLANK else _UNKNOWN]
+        if base is object or (base is not cls and base.__module__ in _BLANK):
+            continue
+        if is_standard(base) and base is not cls and not fields:
+            return [_UNKNOWN]
         for name in ("__init__", "__new__"):
             function = inspect.unwrap(getattr(base, name)) if name in vars(base) else None
             if function is not None and getattr(function, "__module__", "") == "typing":
@@ -109,17 +113,23 @@ def constructor(cls: type, stubs: dict[str, Written], names: Names) -> list[Json
             if function is getattr(object, name):
                 continue
             generated = _code(function, "co_filename", "<").startswith("<")
-            if fields and (generated or hasattr(cls, "__pydantic_fields__")):
+            if (fields or hasattr(cls, "__dataclass_fields__")) and (
+                generated or hasattr(cls, "__pydantic_fields__")
+            ):
                 if function or hasattr(cls, "__struct_fields__"):
                     return [_from_fields(cls, names)]
+            elif function and base.__module__.partition(".")[0] not in own_roots(cls, names):
+                return [_UNKNOWN]
             elif function or (name in stubs and base is cls):
                 target, skip = (function, 1) if not generated or name in stubs else (cls, 0)
                 found = signatures(target, stubs.get(name), names, cls, skip)
                 return [{"params": one["params"]} for one in found]
-    return [_UNKNOWN]
+    return [{"params": []}]
 
 
-_BLANK = frozenset({"ABC", "Generic", "Protocol"})
+def own_roots(cls: type, names: Names) -> set[str]:
+    """What another project's base brings is that project's contract. The lineage names the base."""
+    return {module.partition(".")[0] for module in (names.package, cls.__module__)}
 
 
 def declared(cls: type, name: str) -> tuple[Any, Scope] | None:
@@ -191,6 +201,8 @@ def _from_node(node: Function) -> inspect.Signature:
 
 def _param(param: Parameter, defaults: Json, speller: Speller, scope: Scope) -> Json:
     found: Json = {"name": param.name, "kind": _KINDS[param.kind]}
+    if found["kind"] == "either" and param.name.startswith("__"):  # the older way to write `/`
+        found["kind"] = "positional"
     if param.default is not param.empty:
         written = param.default.value if isinstance(param.default, ast.Constant) else ...
         found["default"] = defaults.get(param.name, spell(record(written, speller.names)))

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 from ._scopes import Scope, scope_of
 
 _NEVER = frozenset({"conftest", "test", "tests"})
-_NO_DOORS = frozenset({"Logger", "ParamSpec", "TypeVar", "TypeVarTuple", "_Feature"})
+_NO_DOORS = frozenset({"Logger", "RootLogger", "ParamSpec", "TypeVar", "TypeVarTuple", "_Feature"})
 
 
 class UnreadableError(Exception):
@@ -144,10 +144,9 @@ def _is_own(scope: Scope, name: str, package: str) -> bool:
             if other and name in vars(other) and name in _starred(other):
                 return True
     # It was made by code, or the module has no source.
-    return (
-        name not in scope.globals
-        or (within(getattr(value, "__module__", scope.name), package)
-        and (callable(value) or not scope.tree.body))
+    return name not in scope.globals or (
+        within(getattr(value, "__module__", scope.name), package)
+        and (callable(value) or not scope.tree.body)
     )
 
 

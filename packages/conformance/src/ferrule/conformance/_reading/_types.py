@@ -91,7 +91,8 @@ class Speller:
             return self._apply(type(hint), [hint.type], scope)
         if kind in _VARIABLES:
             limits = getattr(hint, "__constraints__", ()) or [getattr(hint, "__bound__", None)]
-            return self._variable(hint.__name__, limits, scope_of(hint.__module__))
+            bounds = limits if kind == "TypeVar" else []
+            return self._variable(hint.__name__, bounds, scope_of(hint.__module__))
         if kind in ("ParamSpecArgs", "ParamSpecKwargs"):
             return _ANY
         if isinstance(hint, list | tuple):

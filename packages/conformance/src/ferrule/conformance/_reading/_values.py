@@ -8,6 +8,7 @@ import datetime
 import decimal
 import enum
 import fractions
+import inspect
 import json
 import math
 import re
@@ -17,7 +18,7 @@ from pathlib import PurePath
 from typing import Any
 
 from ._fields import NO_DEFAULT, fields_of
-from ._names import Names
+from ._names import Names, is_standard
 
 #: Stands for a value that depends on the machine, the moment or the release.
 VARIES = {"python": "..."}
@@ -56,7 +57,7 @@ def record(value: Any, names: Names, *, answer: bool = False, above: tuple[int, 
         return VARIES if value.is_absolute() else {"python": f"Path({value.as_posix()!a})"}
     if isinstance(value, type):
         return {"python": _public(names.of(value))}
-    if fields := fields_of(type(value)):
+    if fields := fields_of(value.__class__):
         # Defaults are left out, so that a new optional field changes no value.
         given = [(f, inner(getattr(value, f.name, None))) for f in fields if f.name[0] != "_"]
         set_ = [(f.name, v) for f, v in given if f.default is NO_DEFAULT or v != inner(f.default)]
@@ -74,9 +75,11 @@ def record(value: Any, names: Names, *, answer: bool = False, above: tuple[int, 
         slots = [name for cls in type(value).__mro__ for name in vars(cls).get("__slots__", ())]
         public = sorted(n for n in {*getattr(value, "__dict__", ()), *slots} if n[0] != "_")
         state = [(name, inner(getattr(value, name, None))) for name in public]
-        if not state and type(value).__repr__ is not object.__repr__:
+        if not state and any("__repr__" in vars(cls) for cls in type(value).__mro__[:-1]):
             return {"python": re.sub(r" at 0x[0-9a-fA-F]+", "", ascii(value))}
         return _call(names.of(type(value)), state)
+    if inspect.isroutine(value) and is_standard(value) and not value.__name__.startswith("_"):
+        return {"python": value.__name__}
     return {"python": "<callable>" if callable(value) else f"<{_public(names.of(type(value)))}>"}
 
 

@@ -1,0 +1,144 @@
+import json
+from pathlib import Path
+
+import pytest
+from click.testing import CliRunner
+
+from ferrule.conformance.cli import main
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def run(line):
+    return CliRunner().invoke(main, line.split(), catch_exceptions=False)
+
+
+def manifest(file, *names):
+    doors = [{"name": name, "kind": "class" if name[-1].isupper() else "method"} for name in names]
+    Path(file).write_text(json.dumps({"module": "lib", "doors": doors}))
+
+
+def requirements(file, required="", optional="", **more):
+    doors = [{"name": name, "requirement": "required"} for name in required.split()]
+    doors += [{"name": name, "requirement": "optional"} for name in optional.split()]
+    Path(file).write_text(json.dumps({"doors": doors, **more}))
+
+
+def bump(options=""):
+    done = run(f"diff old new --json {options}")
+    assert done.exit_code == 0
+    return json.loads(done.stdout)["bump"]
+
+
+def test_check_fails_on_an_addition_and_says_what_to_do():
+    Path("lib.py").write_text("def f(): ...\n")
+    assert "is missing" in run("emit lib --out api.json --check").stderr
+    assert run("emit lib --out api.json").exit_code == 0
+    kept = Path("api.json").read_bytes().replace(b"\n", b"\r\n")
+    Path("api.json").write_bytes(kept)
+    assert run("emit lib --out api.json --check").exit_code == 0
+    Path("lib.py").write_text("def f(): ...\ndef g(): ...\n")
+    done = run("emit lib --out api.json --check")
+    assert done.exit_code == 1
+    assert done.stderr.startswith("CONTRACT_DRIFT: ")
+    assert "g: was added" in done.stderr
+    assert "emit lib --out api.json`" in done.stderr
+    assert Path("api.json").read_bytes() == kept
+
+
+def test_diff_fails_only_when_asked_to():
+    manifest("old", "a")
+    manifest("new", "a", "b")
+    assert run("diff new old").exit_code == 0
+    assert run("diff new old --fail-on major").exit_code == 1
+    assert run("diff old new --fail-on major").exit_code == 0
+    assert run("diff old new --fail-on minor").exit_code == 1
+    assert run("diff old old --fail-on minor").exit_code == 0
+
+
+def test_a_removed_class_is_one_change():
+    manifest("old", "C", "C.a", "C.b")
+    manifest("new")
+    assert json.loads(run("diff old new --json").stdout) == {
+        "bump": "major",
+        "changes": [{"door": "C", "bump": "major", "message": "was removed"}],
+    }
+
+
+def test_a_name_stays_text_in_markdown_and_annotations():
+    manifest("old", "a|<b>\n::stop,x")
+    manifest("new")
+    assert r"| a\|\<b\> ::stop,x |" in run("diff old new --format markdown").stdout
+    annotation, _ = run("diff old new --format github").stdout.splitlines()
+    assert annotation.startswith("::error title=a|<b>%0A%3A%3Astop%2Cx::")
+
+
+@pytest.mark.parametrize(
+    ("required", "optional", "expected"),
+    [
+        ("C.a", "", "major"),
+        ("lib.C.a", "", "major"),
+        ("C", "", "major"),
+        ("C", "C.a", "minor"),
+        ("f", "", "minor"),
+    ],
+)
+def test_only_a_required_door_can_break(required, optional, expected):
+    manifest("old", "C", "C.a", "f")
+    manifest("new", "C", "f")
+    requirements("req", required, optional)
+    assert bump("--required req") == expected
+
+
+def test_promoting_or_demoting_a_door_is_major():
+    manifest("old", "a", "b")
+    manifest("new", "a", "b")
+    requirements("one", "a", "b")
+    requirements("both", "a b")
+    assert bump("--old-required one --required one") == "none"
+    assert bump("--old-required one --required both") == "major"
+    assert bump("--old-required both --required one") == "major"
+
+
+def test_verify_takes_any_manifest_with_names():
+    Path("theirs").write_text('{"contract": "x", "doors": [{"name": "find", "kind": 7}]}')
+    requirements("req", "find", "stream", knownDivergences=[{"id": "slow-sort"}])
+    done = run("verify theirs --required req")
+    assert done.exit_code == 0
+    assert "slow-sort" in done.stdout
+    assert "absent: stream" in done.stdout
+    requirements("req", "find stream")
+    done = run("verify theirs --required req")
+    assert (done.exit_code, done.stderr) == (
+        1,
+        "MISSING_DOOR: theirs lacks required doors: stream\n",
+    )
+
+
+def test_a_first_requirements_file_verifies_and_is_never_overwritten():
+    manifest("old", "a", "b")
+    manifest("new", "a")
+    assert run("require old --out req").exit_code == 0
+    assert run("verify old --required req").exit_code == 0
+    assert run("verify new --required req").exit_code == 1
+    assert run("require new --out req").stderr.startswith("FILE_ERROR: req exists")
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["", "[]", "{}", '{"doors": [{}]}', '{"format": 2, "doors": []}', "[" * 100_000],
+    ids=len,
+)
+def test_a_file_that_is_no_manifest_is_refused(text):
+    Path("bad").write_text(text)
+    done = run("diff bad bad")
+    assert (done.exit_code, done.stderr[:17]) == (1, "BAD_MANIFEST: bad")
+
+
+def test_a_door_cannot_be_both_required_and_optional():
+    manifest("old", "a")
+    requirements("req", "a", "a")
+    assert "both required and optional" in run("verify old --required req").stderr

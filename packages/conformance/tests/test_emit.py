@@ -1,0 +1,157 @@
+import importlib
+import importlib.metadata
+import sys
+from pathlib import Path
+
+import pytest
+from authoring import write
+
+from ferrule.conformance import diff, emit
+
+PACKAGES = sorted(path.parent.name for path in Path(__file__).parents[2].glob("*/pyproject.toml"))
+
+
+@pytest.fixture
+def built(tmp_path):
+    """Writes files to a new folder and emits `lib` from it."""
+
+    def build(files, **options):
+        folder = tmp_path / str(len(list(tmp_path.iterdir())))
+        write(folder, files)
+        return emit("lib", path=[folder], **options)
+
+    return build
+
+
+def names(manifest):
+    return [door.name for door in manifest.doors]
+
+
+@pytest.mark.parametrize("package", PACKAGES)
+def test_the_contract_number_in_code_is_the_one_in_the_metadata(package):
+    keywords = importlib.metadata.metadata(f"ferrule-{package}")["Keywords"].split(",")
+    number = importlib.import_module(f"ferrule.{package}").__contract__
+    assert [word for word in keywords if word.startswith("contract-")] == [f"contract-{number}"]
+
+
+def test_the_surface_is_what_the_package_defines_or_passes_on(built):
+    manifest = built(
+        {
+            "lib/__init__.py": """
+                import json, logging
+                from decimal import Decimal
+                from click import echo
+                from typing import TypeVar
+                from ._core import kept
+                from ._more import *
+                T = TypeVar("T")
+                log = logging.getLogger()
+                for item in (1, 2): pass
+                __contract__ = 3
+            """,
+            "lib/_core.py": "def kept(): ...\ndef used(): ...\ndef passed_on(): ...",
+            "lib/_more.py": "import os\nfrom os import getcwd\nSTARRED = 1",
+            "lib/sub.py": "from ._core import used, passed_on\ndef own(): used()",
+            "lib/__main__.py": "raise SystemExit",
+            "lib/tests/__init__.py": "raise SystemExit",
+        }
+    )
+    assert names(manifest) == ["STARRED", "kept", "sub", "sub.own", "sub.passed_on"]
+    assert manifest.contract == 3
+
+
+def test_a_noisy_single_file_leaves_nothing_behind(built, tmp_path):
+    noisy = "import os, threading, time\nprint('{')\nos.write(1, b'[')\ndef f(): ...\n"
+    noisy += "threading.Thread(target=time.sleep, args=[60]).start()"
+    manifest = built({"lib.py": noisy, "_lib_probes.py": "def one(): return 1"})
+    assert (names(manifest), manifest.probes[0].answer) == (["f"], 1)
+    assert not list(tmp_path.rglob("__pycache__"))
+    assert "lib" not in sys.modules
+
+
+def test_nothing_depends_on_the_folder_the_clock_or_an_address(built):
+    files = {
+        "lib.py": """
+            import dataclasses, os, pathlib, time, uuid
+            def _pid(): return os.getpid()
+            HERE = os.path.dirname(__file__)
+            DATA = HERE + "/data"
+            ROOT = pathlib.Path(".").resolve()
+            PID = _pid()
+            MARK = object()
+            NAN = float("nan")
+            LOOP = ["\\ud800"]
+            LOOP.append(LOOP)
+            def f(at=time.time(), mark=MARK, key=lambda: 1, data=DATA): ...
+            @dataclasses.dataclass
+            class C:
+                id: str = dataclasses.field(default_factory=lambda: str(uuid.uuid4()))
+                born: float = time.time()
+        """
+    }
+    first = built(files)
+    assert first.to_json() == built(files).to_json()
+    assert len(first.doors) == 11
+
+
+@pytest.mark.parametrize(
+    ("files", "words"),
+    [
+        ({"other.py": ""}, "No module named 'lib'"),
+        ({"lib.py": "A = 1\n1 / 0"}, "lib.py, line 2"),
+        ({"lib.py": "raise SystemExit(0)"}, "SystemExit"),
+        ({"lib.py": "import os\nos._exit(3)"}, "status 3"),
+        ({"lib/notes.txt": ""}, "no Python modules"),
+        ({"lib/__init__.py": "", "lib/extra.py": "import absent"}, "--exclude lib.extra"),
+        ({"lib/__init__.py": "", "lib/_probes.py": "def f(a): ..."}, "takes arguments"),
+    ],
+)
+def test_a_package_that_cannot_be_read_is_a_clear_error(built, fails, files, words):
+    with fails("BAD_MANIFEST", words):
+        built(files)
+
+
+def test_an_excluded_submodule_is_not_imported(built):
+    files = {"lib/__init__.py": "A = 1", "lib/extra.py": "import absent"}
+    assert names(built(files, exclude=["lib.extra"])) == ["A"]
+
+
+def test_probes_hold_answers_their_order_and_refusal_codes(built):
+    def probes(changed):
+        return f"""
+            class Refused(Exception):
+                code = {"'B'" if changed else "'A'"}
+            def code(): raise Refused
+            def keys(): return dict({"b=2, a=1" if changed else "a=1, b=2"})
+            def truth(): return {"True" if changed else "1"}
+            def lazy(): yield {"2" if changed else "1"}
+            def subclass(): raise {"KeyError" if changed else "LookupError"}
+            def {"_lost" if changed else "lost"}(): ...
+            def same(): return {{"x", "y", "z"}}, object()
+        """
+
+    old, new = (built({"lib/__init__.py": "", "lib/_probes.py": probes(side)}) for side in (0, 1))
+    assert {change.door: change.bump for change in diff(old, new).changes} == {
+        **{f"probe:{name}": "major" for name in ("code", "keys", "truth", "lazy", "lost")},
+        "probe:subclass": "minor",
+    }
+
+
+def test_two_packages_of_different_names_can_be_compared(tmp_path):
+    write(tmp_path, dict.fromkeys(["one.py", "two.py"], "class C: ...\ndef f(c: C) -> C: ..."))
+    assert diff(emit("one", path=[tmp_path]), emit("two", path=[tmp_path])).bump == "none"
+
+
+@pytest.mark.parametrize(
+    ("module", "door", "returns"),
+    [
+        ("msgspec", "json.encode", "bytes"),
+        ("attrs", "converters.to_bool", "bool"),
+        ("click", "Group.list_commands", "list[str]"),
+        ("packaging", "version.parse", "packaging.version.Version"),
+        ("ferrule.compiler", "compile_definitions", "ferrule.core.Bundle"),
+    ],
+)
+def test_real_packages_give_their_types(module, door, returns):
+    doors = {one.name: one for one in emit(module).doors}
+    assert doors[door].signatures[0].returns == returns
