@@ -1,5 +1,6 @@
 """Whether every call that worked still works, and gives no more than it gave."""
 
+import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -61,7 +62,10 @@ def _breaks(findings: list[Finding]) -> int:
 
 def _served(old: Signature, new: list[Signature], types: Hierarchy, room: int = 2) -> list[Finding]:
     """What changes for the callers of one signature, under the overload that suits them best."""
-    best = min((list(_compare(old, one, types)) for one in new), key=lambda f: (_breaks(f), len(f)))
+    alike = sorted(new, key=lambda one: abs(len(one.params) - len(old.params)))
+    best = min(
+        (list(_compare(old, one, types)) for one in alike), key=lambda f: (_breaks(f), len(f))
+    )
     if _breaks(best) and len(new) > 1 and room:
         # Several overloads may share what one union took.
         for index, param in enumerate(old.params):
@@ -91,13 +95,23 @@ def _with_type(signature: Signature, index: int, arm: str) -> Signature:
 def _compare(old: Signature, new: Signature, types: Hierarchy) -> Iterator[Finding]:
     yield from _parameters(old.params, new.params, types)
     if old.is_async == new.is_async:
-        yield from given("the return type", old.returns, new.returns, types)
+        yield from given("the return type", old.returns, _returned(old, new), types)
         return
     plain = old if new.is_async else new
     if (plain.returns or "").startswith(("Awaitable", "Coroutine")):
         yield from given("the return type", _awaitable(old), _awaitable(new), types)
     else:
         yield Finding(True, "is now async" if new.is_async else "is no longer async")
+
+
+def _returned(old: Signature, new: Signature) -> str | None:
+    """What `new` returns to the callers of `old`, whose arguments fix its new type variables."""
+    returns = new.returns
+    for was, now in zip(old.params, new.params, strict=False):
+        variable = re.fullmatch(r"(T\d+)(\[.*\])?", now.type or "")
+        if variable and returns and was.type and not re.search(r"\bT\d+\b", was.type):
+            returns = was.type.join(re.split(rf"\b{variable[1]}\b", returns))
+    return returns
 
 
 def _awaitable(one: Signature) -> str | None:
@@ -154,7 +168,8 @@ def _parameters(
 
 
 def _default(label: str, was: Param, now: Param) -> Iterator[Finding]:
-    if was.default == now.default or now.kind == "args":
+    before, after = ((param.default or "").removesuffix(".0") for param in (was, now))
+    if before == after or now.kind == "args":
         return
     if was.default is None or now.default is None:
         lost = now.default is None

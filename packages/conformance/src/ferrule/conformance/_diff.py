@@ -54,6 +54,9 @@ def diff(
     # A class that comes or goes speaks for its members.
     whole = {(c.door, c.bump, c.message) for c in changes if c.message.startswith(_WHOLE)}
     changes = [c for c in changes if (c.door.rpartition(".")[0], c.bump, c.message) not in whole]
+    # And a class with several names is reported once.
+    said = set(changes)
+    changes = [c for c in changes if comparison.under_own_name(c) not in said]
     changes.sort(key=lambda change: (change.bump, change.door))
     return Verdict(changes[0].bump if changes else "none", changes)
 
@@ -77,6 +80,16 @@ class _Comparison:
         outputs = [one.returns for door in old.doors for one in door.signatures]
         outputs += [door.type for door in old.doors if door.kind not in (*CLASSES, "alias")]
         self.handed_out = set(re.findall(r"[\w.]+", " ".join(filter(None, outputs))))
+
+    def under_own_name(self, change: Change) -> Change | None:
+        """The same change to the class of which this door's class is another name."""
+        for name in (change.door, change.door.rpartition(".")[0]):
+            door = self.after.get(name)
+            if door and door.kind in CLASSES and door.type:
+                own = door.type.removeprefix(f"{self.new.module}.")
+                if own != name:
+                    return msgspec.structs.replace(change, door=own + change.door[len(name) :])
+        return None
 
     def marks(self, required: Requirements) -> dict[str, bool]:
         return marks_of(required, self.new.module, set(self.doors))

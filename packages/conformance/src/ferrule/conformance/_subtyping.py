@@ -6,9 +6,13 @@ import collections.abc
 import functools
 import operator
 import re
+import typing
 from typing import Any, NamedTuple
 
-_PROMOTED = {"int": {"float", "complex"}, "bool": {"float", "complex"}, "float": {"complex"}}
+_PROMOTED: dict[str, tuple[str, ...]] = dict.fromkeys(
+    ("bool", "float", "int"), ("complex", "float", "numbers.Number")
+)
+_PROMOTED |= dict.fromkeys(("bytearray", "bytes", "memoryview"), ("Buffer",))
 _ITEMS = {"str": "str", "bytes": "int", "bytearray": "int", "range": "int"}
 _TIGHTER = dict.fromkeys(("ge", "gt", "min_length"), operator.ge)
 _TIGHTER |= dict.fromkeys(("le", "lt", "max_length"), operator.le)
@@ -59,6 +63,7 @@ def _literal(node: ast.expr) -> Type:
 
 def standard_class(name: str) -> type | None:
     found = vars(builtins).get(name) or vars(collections.abc).get(name)
+    found = vars(typing).get(name) if name.startswith("Supports") else found
     return found if isinstance(found, type) else None
 
 
@@ -80,6 +85,10 @@ class Hierarchy(NamedTuple):
         if base in self.protocols:
             has = self.members.get(name, set()).union(*map(dir, known))
             return self.members.get(base, set()) <= has
+        if base == "Hashable":
+            return name != "Any" and all(
+                cls.__hash__ for cls in known if cls.__module__ == "builtins"
+            )
         wide = standard_class(base)
         return wide is not None and any(issubclass(cls, wide) for cls in known)
 

@@ -11,10 +11,10 @@ from typing import Any
 
 from ._fields import fields_of, is_frozen
 from ._names import Names, is_standard
-from ._scopes import Function, Written, assigned, bindings, member_of, scope_of
+from ._scopes import Function, Written, bindings, member_of, scope_of
 from ._signatures import Json, constructor, declared, is_deprecated, own_roots, signatures
 from ._types import Speller
-from ._values import VARIES, record
+from ._values import record, steady
 
 _OPERATORS = "add and floordiv lshift matmul mod mul or pow rshift sub truediv xor"
 _PROTOCOLS = (
@@ -172,9 +172,8 @@ class _Class:
             door["type"] = speller.text(*hint)
         if owner and name not in self.fields and not hasattr(type(value), "__get__"):
             source = scope_of(owner.__module__).written(f"{owner.__qualname__}.{name}")
-            varies = source and source.scope.varies(assigned(source))
             plain = value.value if name in _CODES and isinstance(value, enum.Enum) else value
-            door["value"] = VARIES if varies else record(plain, self.names)
+            door["value"] = steady(record(plain, self.names), source)
         fixed = speller.wrappers & {"ClassVar", "Final", "ReadOnly"} or is_frozen(cls)
         per_instance = "value" not in door or name in self.set_on_self
         if per_instance and not fixed and not isinstance(value, types.GetSetDescriptorType):
@@ -216,15 +215,20 @@ def _set_on_self(cls: type) -> dict[str, Any]:
 
 def _codes(cls: Any) -> dict[str, Any]:
     """The codes that an error gives itself, found by making one from placeholders."""
-    found, mark = {}, "\0"
-    with contextlib.suppress(Exception):  # it may want real arguments
-        params = list(inspect.signature(cls.__init__).parameters.values())[1:]
-        needed = [p for p in params if p.default is p.empty and "VAR" not in p.kind.name]
-        keywords = {p.name: mark for p in needed if p.kind is p.KEYWORD_ONLY}
-        error = cls(*[mark] * (len(needed) - len(keywords)), **keywords)
-        found = {name: getattr(error, name, None) for name in _CODES}
+    for mark in ("\0", 104729):
+        with contextlib.suppress(Exception):  # it may want real arguments
+            params = list(inspect.signature(cls.__init__).parameters.values())[1:]
+            needed = [p for p in params if p.default is p.empty and "VAR" not in p.kind.name]
+            keywords = {p.name: mark for p in needed if p.kind is p.KEYWORD_ONLY}
+            error = cls(*[mark] * (len(needed) - len(keywords)), **keywords)
+            found = {name: getattr(error, name, None) for name in _CODES}
+            plain = {k: v for k, v in found.items() if isinstance(v, str | int | enum.Enum)}
+            return {name: code for name, code in plain.items() if str(mark) not in str(code)}
+    source = scope_of(cls.__module__).written(f"{cls.__qualname__}.__init__")
     return {
-        k: v
-        for k, v in found.items()
-        if isinstance(v, str | int | enum.Enum) and mark not in str(v)
+        target.attr: node.value.value
+        for node in (ast.walk(source.nodes[-1]) if source else ())
+        if isinstance(node, ast.Assign) and isinstance(node.value, ast.Constant)
+        for target in node.targets
+        if isinstance(target, ast.Attribute) and target.attr in _CODES
     }

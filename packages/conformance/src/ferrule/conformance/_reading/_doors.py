@@ -11,11 +11,11 @@ from typing import Any
 from ._classes import class_doors
 from ._names import Names, is_nominal, is_standard
 from ._probing import probes
-from ._scopes import assigned, scope_of
+from ._scopes import scope_of
 from ._signatures import Json, is_deprecated, signatures
 from ._surface import Export, UnreadableError, exports, load
 from ._types import Speller
-from ._values import VARIES, record
+from ._values import VARIES, record, steady
 
 _RELEASE = re.compile(r"\d+\.\d+\.\d+\S*")
 
@@ -29,8 +29,12 @@ def describe(module: str, exclude: list[str]) -> Json:
     version = vars(root).get("__version__")
     doors: dict[str, Json] = {}
     for export in found:
-        for door in _doors(export, names, version):
-            doors[door["name"]] = door
+        try:
+            doors |= {door["name"]: door for door in _doors(export, names, version)}
+        except Exception as error:  # looking at an object can run any code
+            cause = f"{type(error).__name__}: {error}"
+            remedy = f"Pass --exclude {export.name} to leave it out."
+            raise UnreadableError(f"cannot describe {export.name}: {cause}. {remedy}") from None
         if export.deprecated and export.name in doors:
             doors[export.name]["deprecated"] = True
     while waiting := sorted(n for n in names.hidden if n[len(module) + 1 :] not in doors):
@@ -72,15 +76,11 @@ def _doors(export: Export, names: Names, version: object) -> Iterator[Json]:
         deprecated = is_deprecated(value)
         yield {"name": name, "kind": "function", "signatures": shapes, "deprecated": deprecated}
     elif not (last.lower() in ("version", "version_info") and _is_release(value, version, True)):
-        # What is assigned under an `if` or a `try` depends on where the package runs.
-        indented = source and all(node not in source.scope.tree.body for node in source.nodes)
-        varies = indented or (source and source.scope.varies(assigned(source)))
-        varies = varies or ("version" in last.lower() and _is_release(value, version, not version))
-        door = {
-            "name": name,
-            "kind": "constant",
-            "value": VARIES if varies else record(value, names),
-        }
+        # ENGINE_VERSION in a package named engine is its release. API_VERSION is contract.
+        own = last.lower().removesuffix("_version") in ("package", *names.package.split("."))
+        release = "version" in last.lower() and _is_release(value, version, own)
+        kept = VARIES if release else steady(record(value, names), source)
+        door = {"name": name, "kind": "constant", "value": kept}
         if not is_standard(type(value)):
             door["type"] = names.mention(type(value))
         yield door

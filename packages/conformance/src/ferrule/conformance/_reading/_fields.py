@@ -48,7 +48,7 @@ def is_frozen(cls: Any) -> bool:
         or getattr(getattr(cls, "__dataclass_params__", None), "frozen", False)
         or getattr(getattr(cls, "__struct_config__", None), "frozen", False)
         or getattr(cls.__setattr__, "__name__", "") == "_frozen_setattrs"
-        or getattr(cls, "model_config", {}).get("frozen")
+        or (hasattr(cls, "__pydantic_fields__") and cls.model_config.get("frozen"))
     )
 
 

@@ -37,7 +37,8 @@ class Written(NamedTuple):
 def statements(body: list[ast.stmt]) -> Iterator[ast.stmt]:
     for node in body:
         if isinstance(node, ast.If | ast.Try):
-            yield from statements(node.body + node.orelse)
+            rescue = [line for part in getattr(node, "handlers", ()) for line in part.body]
+            yield from statements(node.body + node.orelse + rescue)
         elif isinstance(node, ast.With):
             yield from statements(node.body)
         else:

@@ -105,7 +105,8 @@ def constructor(cls: type, stubs: dict[str, Written], names: Names) -> list[Json
         if base is object or (base is not cls and base.__module__ in _BLANK):
             continue
         if is_standard(base) and base is not cls and not fields:
-            return [_UNKNOWN]
+            is_error = issubclass(base, BaseException) and base.__module__ == "builtins"
+            return [{"params": _UNKNOWN["params"][:1]} if is_error else _UNKNOWN]
         for name in ("__init__", "__new__"):
             function = inspect.unwrap(getattr(base, name)) if name in vars(base) else None
             if function is not None and getattr(function, "__module__", "") == "typing":

@@ -28,7 +28,7 @@ class Export(NamedTuple):
     deprecated: bool = False
 
 
-def load(name: str, remedy: str = "") -> ModuleType:
+def load(name: str) -> ModuleType:
     try:
         return importlib.import_module(name)
     except BaseException as error:
@@ -36,7 +36,7 @@ def load(name: str, remedy: str = "") -> ModuleType:
         own = [frame for frame in frames if "importlib" not in frame.filename]
         place = f" ({own[-1].filename}, line {own[-1].lineno})" if own else ""
         cause = f"{type(error).__name__}: {error}{place}"
-        raise UnreadableError(f"cannot import {name}: {cause}.{remedy}") from None
+        raise UnreadableError(f"cannot import {name}: {cause}") from None
 
 
 def within(module: object, package: str) -> bool:
@@ -47,6 +47,7 @@ def exports(root: ModuleType, exclude: list[str]) -> list[Export]:
     """Every public name, relative to `root`."""
     package = root.__name__
     found: dict[str, Export] = {}
+    failed: dict[str, str] = {}
 
     def wanted(name: str) -> bool:
         spellings = (name, f"{package}.{name}")
@@ -62,13 +63,21 @@ def exports(root: ModuleType, exclude: list[str]) -> list[Export]:
         for name in _submodules(module):
             if wanted(prefix + name):
                 path = f"{module.__name__}.{name}"
-                inner[name] = load(path, f" Install what it needs, or pass --exclude {path}")
+                try:
+                    inner[name] = load(path)
+                except UnreadableError as error:
+                    failed[path] = str(error)
+                    continue
                 found.setdefault(prefix + name, Export(prefix + name, inner[name], path))
         for name, child in inner.items():
             if child not in (*above, module):
                 walk(child, f"{prefix}{name}.", (*above, module))
 
     walk(root, "", ())
+    if failed:  # to skip them would make the manifest depend on what is installed
+        options = " ".join(f"--exclude {path}" for path in failed)
+        remedy = f"Install what is missing, or pass {options}"
+        raise UnreadableError("\n".join([*failed.values(), remedy]))
     return list(found.values())
 
 
