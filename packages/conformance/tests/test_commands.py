@@ -142,3 +142,12 @@ def test_a_door_cannot_be_both_required_and_optional():
     manifest("old", "a")
     requirements("req", "a", "a")
     assert "both required and optional" in run("verify old --required req").stderr
+
+
+def test_a_mistyped_requirement_does_not_free_its_door():
+    manifest("old", "search")
+    manifest("new")
+    requirements("req", "serach")
+    done = run("diff old new --required req")
+    assert done.exit_code == 1
+    assert "Did you mean 'search'?" in done.stderr

@@ -6,6 +6,9 @@ from typing import Literal
 
 import msgspec
 
+from ferrule.core import ErrorCode, FerruleError
+from ferrule.core.suggest import nearest
+
 from ._calls import Finding
 from ._changes import CLASSES, compare_doors, compare_probes
 from ._manifest import Door, Manifest
@@ -37,6 +40,7 @@ def diff(
 ) -> Verdict:
     """Without requirements every door is required. With both, a changed promise is major too."""
     comparison = _Comparison(renamed(old, new), new)
+    comparison.refuse_unknown(required)
     promised = comparison.promises(old_required or required)
     changes = []
     for name, (breaks, message) in comparison.findings():
@@ -93,6 +97,14 @@ class _Comparison:
 
     def marks(self, required: Requirements) -> dict[str, bool]:
         return marks_of(required, self.new.module, set(self.doors))
+
+    def refuse_unknown(self, required: Requirements | None) -> None:
+        """A mistyped name would leave the real door unlisted, and so free to break."""
+        known = {*self.doors, *(f"probe:{p.name}" for p in self.old.probes + self.new.probes)}
+        for name, is_required in self.marks(required).items() if required else ():
+            if is_required and name not in known:
+                message = f"{name!r} is required, but neither manifest has it."
+                raise FerruleError(ErrorCode.MISSING_DOOR, message + nearest(name, known))
 
     def promises(self, required: Requirements | None) -> Callable[[str], bool]:
         """An unlisted door is optional, unless it is a member of a required class."""
