@@ -15,7 +15,9 @@ def test_this_engines_minor_version_has_goldens():
     assert list(UNITS.glob(f"{ENGINE_VERSION.rpartition('.')[0]}.*/*/unit.json"))
 
 
-@pytest.mark.parametrize("folder", sorted(UNITS.glob("*/*")), ids=lambda f: f"{f.parent.name}/{f.name}")
+@pytest.mark.parametrize(
+    "folder", sorted(UNITS.glob("*/*")), ids=lambda f: f"{f.parent.name}/{f.name}"
+)
 async def test_a_golden_unit_gives_its_result(folder):
     fixture = Fixture.read(folder / "fixture.json")
     engine = Engine(

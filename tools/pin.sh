@@ -4,4 +4,5 @@ set -euo pipefail
 cd "$(dirname "$0")/.."
 file="${1:-requirements.lock.txt}"
 mkdir -p "$(dirname "$file")"
-python3 -m uv export --all-packages --no-emit-workspace --no-header --no-annotate >"$file"
+pins="$(python3 -m uv export --all-packages --no-emit-workspace --no-header --no-annotate)"
+printf '%s\n' "$pins" >"$file"

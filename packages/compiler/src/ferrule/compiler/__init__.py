@@ -1,5 +1,6 @@
 """Compiles connectors to a hash-verified JSON bundle."""
 
+import importlib
 from typing import TYPE_CHECKING
 
 from ._config import Config, read_config
@@ -9,38 +10,48 @@ from ._problems import CompileError, Problem
 from ._project import Build, compile_project, load_project
 from ._version import __version__ as __version__
 
+# A command that finds its cache warm should not pay for importing the compiler proper.
+_LAZY = {
+    "CatalogChange": "_catalog_diff",
+    "ImportReport": "_openapi",
+    "Publication": "_publishing",
+    "compile_definitions": "_bundling",
+    "diff_catalogs": "_catalog_diff",
+    "import_openapi": "_openapi",
+    "publish": "_publishing",
+}
+
 if TYPE_CHECKING:
     from ._bundling import compile_definitions
+    from ._catalog_diff import CatalogChange, diff_catalogs
     from ._openapi import ImportReport, import_openapi
+    from ._publishing import Publication, publish
 else:
 
     def __getattr__(name):
-        # A command that finds its cache warm should not pay for importing the compiler proper.
-        if name == "compile_definitions":
-            from ._bundling import compile_definitions
-
-            return compile_definitions
-        if name in ("ImportReport", "import_openapi"):
-            from . import _openapi
-
-            return getattr(_openapi, name)
-        raise AttributeError(name)
+        if name not in _LAZY:
+            raise AttributeError(name)
+        return getattr(importlib.import_module(f"{__name__}.{_LAZY[name]}"), name)
 
 
 __contract__ = 1
 
 __all__ = [
     "Build",
+    "CatalogChange",
     "CompileError",
     "Config",
     "ImportReport",
     "Problem",
+    "Publication",
     "check_ids",
     "check_slug",
     "compile_definitions",
     "compile_project",
+    "diff_catalogs",
     "import_openapi",
     "load_project",
+    "publish",
     "read_config",
     "update_ids",
 ]

@@ -39,8 +39,16 @@ def main() -> None:
 @_project
 @click.option("--force", is_flag=True, help="Compile even if nothing has changed.")
 @click.option("--frozen-meta", is_flag=True, help="Record 0.0.0 for the toolchain's versions.")
-def compile_command(project: Path, force: bool, frozen_meta: bool) -> None:
+@click.option("--publish", "tag", metavar="TAG", help="Also write the release catalog-vX.Y.Z.")
+def compile_command(project: Path, force: bool, frozen_meta: bool, tag: str | None) -> None:
     """Compile the project to .output/catalog.json."""
+    if tag is not None:
+        from . import publish
+
+        made = publish(project, tag, force=force, frozen_meta=frozen_meta)
+        click.echo(f"{tag} has the manifest {made.digest}", err=True)
+        click.echo(f"{made.tree}\n{made.tarball}")
+        return
     build = compile_project(project, force=force, frozen_meta=frozen_meta)
     count = len(build.bundle.endpoints)
     state = "up to date" if build.from_cache else "compiled"

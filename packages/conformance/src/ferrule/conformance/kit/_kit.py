@@ -89,7 +89,9 @@ class OperatorKit:
 
     def test_an_operator_is_right_or_is_refused_by_name(self, token: str) -> None:
         find = self._loaded()
-        filters: list[Json] = [{field: {token: one}} for field in ("v", "v.v") for one in operands(token)]
+        filters: list[Json] = [
+            {field: {token: one}} for field in ("v", "v.v") for one in operands(token)
+        ]
         if (said := _refusal(find, filters[0])) is None:
             for filter in filters:
                 _require_right(find, filter)

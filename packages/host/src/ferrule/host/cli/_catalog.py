@@ -1,13 +1,16 @@
 """`ferrule catalog`."""
 
+import sys
+from collections.abc import Callable
+
 import click
 import msgspec
 
 from ferrule.compiler.cli import Reporting
-from ferrule.core import EndpointDoc, Sealed
+from ferrule.core import EndpointDoc, ErrorCode, Json, Sealed, where
 
 from .. import Catalog
-from ._options import endpoint, project
+from ._options import endpoint, project, read_json
 from ._printing import as_json, print_json, print_listing
 
 
@@ -31,14 +34,24 @@ def providers(as_json: bool, catalog: Catalog) -> None:
 @catalog.command(cls=Reporting)
 @click.option("--provider", metavar="NAME", help="Only this provider's.")
 @click.option("--category", metavar="ID", help="Only those in this category.")
+@click.option("--where", "filter", metavar="JSON", help="A filter on the fields that --json shows.")
 @as_json
 @project
-def endpoints(provider: str | None, category: str | None, as_json: bool, catalog: Catalog) -> None:
+def endpoints(
+    provider: str | None, category: str | None, filter: str | None, as_json: bool, catalog: Catalog
+) -> None:
     """List the endpoints."""
-    _list_endpoints(catalog.endpoints(provider=provider, category=category), as_json)
+    holds = (
+        None
+        if filter is None
+        else where.matcher(read_json("--where", filter, ErrorCode.INVALID_QUERY))
+    )
+    _list_endpoints(catalog.endpoints(provider=provider, category=category), as_json, holds)
 
 
-def _list_endpoints(docs: list[EndpointDoc], as_json: bool) -> None:
+def _list_endpoints(
+    docs: list[EndpointDoc], as_json: bool, holds: Callable[[Json], bool] | None = None
+) -> None:
     entries = [
         {
             "id": doc.id,
@@ -47,11 +60,14 @@ def _list_endpoints(docs: list[EndpointDoc], as_json: bool) -> None:
             "displayName": doc.meta.display_name,
             "summary": doc.meta.summary,
             "categories": doc.meta.categories,
-            "prices": doc.usage.prices,
+            "prices": msgspec.to_builtins(doc.usage.prices),
+            "accountWide": doc.account_wide,
+            "hasPages": doc.paging is not None,
+            "isLongRun": bool(doc.lifecycle and doc.lifecycle.poll),
         }
         for doc in docs
     ]
-    print_listing(entries, as_json, "id", "method", "summary")
+    print_listing(list(filter(holds, entries)), as_json, "id", "method", "summary")
 
 
 @catalog.command(cls=Reporting)
@@ -125,3 +141,22 @@ def resources(provider: str | None, as_json: bool, catalog: Catalog) -> None:
 def inspect_resource(resource_id: str, catalog: Catalog) -> None:
     """Print a resource's doc: its data, rate card, views and webhooks."""
     print_json(catalog.seal_resource(resource_id).doc)
+
+
+@catalog.command(cls=Reporting)
+@click.argument("old")
+@click.argument("new")
+@click.option("--check", is_flag=True, help="Exit with 1 if anything breaks callers.")
+@as_json
+def diff(old: str, new: str, check: bool, as_json: bool) -> None:
+    """Tell what breaks callers, and which prices changed.
+
+    OLD and NEW are each a catalog.json, a project, or a publish tree or its URL.
+    """
+    from ferrule.compiler import diff_catalogs
+
+    from .. import read_docs
+
+    changes = diff_catalogs(read_docs(old), read_docs(new))
+    print_listing(msgspec.to_builtins(changes), as_json, "kind", "id", "detail")
+    sys.exit(int(check and any(change.kind == "breaking" for change in changes)))

@@ -1,0 +1,48 @@
+"""Releases the current folder's catalog on GitHub: `python tools/release_catalog.py TAG`.
+
+Every step is safe to run again. With CATALOG_TRIGGER_URL set, the release is then announced there.
+"""
+
+import json
+import os
+import subprocess
+import sys
+import urllib.request
+from pathlib import Path
+
+from ferrule.compiler import publish
+from ferrule.core import FerruleError
+
+
+def gh(*arguments: str | Path, check: bool = True) -> subprocess.CompletedProcess[str]:
+    return subprocess.run(
+        ["gh", "release", *arguments], check=check, stdout=subprocess.PIPE, text=True
+    )
+
+
+def main(tag: str) -> None:
+    made = publish(Path(), tag)
+    notes = f"Manifest: `{made.digest}`"
+    found = gh("view", tag, "--json", "body", "--jq", ".body", check=False)
+    if found.returncode:
+        early = ["--prerelease"] * ("-" in tag.removeprefix("catalog-"))
+        gh("create", tag, "--verify-tag", "--title", tag, "--notes", notes, *early)
+    elif made.digest not in found.stdout:  # engines may have pinned the first
+        sys.exit(f"{tag} was released with another manifest than {made.digest}. Use a new tag.")
+    gh("upload", tag, made.tarball, "--clobber")
+    if url := os.environ.get("CATALOG_TRIGGER_URL"):
+        news = {"tag": tag, "manifest": made.digest, "asset": made.tarball.name}
+        request = urllib.request.Request(
+            url, json.dumps(news).encode(), {"Content-Type": "application/json"}
+        )
+        token = os.environ.get("CATALOG_TRIGGER_TOKEN", "")
+        request.add_unredirected_header("Authorization", f"Bearer {token}")
+        urllib.request.urlopen(request, timeout=60).close()
+    print(f"{tag} is released. {notes}")
+
+
+if __name__ == "__main__":
+    try:
+        main(sys.argv[1])
+    except (FerruleError, subprocess.CalledProcessError, OSError) as error:
+        sys.exit(str(error))
