@@ -1,4 +1,4 @@
-"""Data that was fetched for a user is shown only to them, while their grant holds, and only whole."""
+"""Data fetched for a user is shown only to them, only while their grant holds, and only whole."""
 
 from . import money
 from ._consent import (

@@ -51,7 +51,8 @@ def _tests(one: where.Condition) -> list[sa.ColumnElement[bool]]:
         ]
     bounds = list(map(_terms.term, one.operand if name == "between" else [one.operand]))
     if any(bound[:1] == _terms.TEXT and len(bound) > 1 + _terms.LONGEST_TEXT for bound in bounds):
-        message = f"{name!r} on {'.'.join(one.path)!r} takes a string of at most {_terms.LONGEST_TEXT} bytes"
+        limit = f"a string of at most {_terms.LONGEST_TEXT} bytes"
+        message = f"{name!r} on {'.'.join(one.path)!r} takes {limit}"
         raise FerruleError(ErrorCode.INVALID_QUERY, message)
     first, beyond = field + bounds[0][:1], field + bytes([bounds[0][0] + 1])
     low, high = field + bounds[0], field + bounds[-1]

@@ -1,4 +1,4 @@
-"""Cursors and reports. A token is random; all that it stands for is kept here, and checked again."""
+"""Cursors and reports. A token is random; what it stands for is kept here, and checked again."""
 
 import hashlib
 import secrets

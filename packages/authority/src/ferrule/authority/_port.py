@@ -112,7 +112,7 @@ class DatasetStore(Protocol):
         """One page. A cursor keeps to the generation that its first page was of."""
 
     def export(self, user: str, query: Query) -> Iterator[list[bytes]]:
-        """Every matching row's JSON, in batches, before each of which the grant is checked."""
+        """Every matching row's JSON, in batches. The grant is checked before each."""
 
     def report(self, user: str, report_id: str) -> Report: ...
 
@@ -120,7 +120,7 @@ class DatasetStore(Protocol):
         """A user's own and the public ones or, for the operator's None, everyone's."""
 
     def health(self, *, deep: bool = False) -> Sequence[Health]:
-        """Each dataset's families of reads. What a `deep` check finds closes them until `repair`."""
+        """Each dataset's families of reads. What a `deep` check finds stays until `repair`."""
 
     def repair(self) -> int:
         """Rebuild each index that needs it, while other reads go on. Gives how many."""

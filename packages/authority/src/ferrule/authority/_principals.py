@@ -49,8 +49,8 @@ class ResourcePrincipal(msgspec.Struct, frozen=True, kw_only=True, rename="camel
 def _principal(row: sa.Row[Any]) -> ResourcePrincipal:
     fields = dict(row._mapping)
     del fields["owner_claim"]
-    renamed = {"user": fields.pop("user_id"), "status": fields.pop("state")}
-    return ResourcePrincipal(**fields | renamed | {"scopes": frozenset(row.scopes.split())})
+    fields["scopes"] = frozenset(row.scopes.split())
+    return ResourcePrincipal(user=fields.pop("user_id"), status=fields.pop("state"), **fields)
 
 
 class Grants:
@@ -76,7 +76,8 @@ class Grants:
         """A selector only picks among the user's own. Another's is as one that does not exist."""
         found = [p for p in self.of(user, provider) if selector in (p.id, p.external_id, p.label)]
         if len(found) != 1:
-            message = f"you have {'several connections' if found else 'no connection'} called {selector!r}"
+            some = "several connections" if found else "no connection"
+            message = f"you have {some} called {selector!r}"
             raise FerruleError(ErrorCode.AUTHORIZATION_REQUIRED, message)
         return found[0]
 
@@ -135,7 +136,7 @@ class Grants:
             self._end(one.id, "transferred", "the account has a new owner")
 
     def note_credential(self, principal_id: str, version: int | None = None) -> bool:
-        """A new token or key. With `version`, it is False, and does nothing, unless that is current."""
+        """A new token or key. A `version` that is not the current one makes it False instead."""
         is_current = sa.true() if version is None else _of.credential_version == version
         mine = (_of.id == principal_id) & (_of.state == "active") & is_current
         if changed := self._change(mine, credential_version=_of.credential_version + 1):

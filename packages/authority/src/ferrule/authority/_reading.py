@@ -40,7 +40,7 @@ def find_pin(connection: sa.Connection, user: str, query: Query) -> DatasetPin:
 
 
 class Plan:
-    """A query, checked. A position is the sort's term, or "" where there is none, and the row's key."""
+    """A query, checked. A position is the sort's term, if there is one, and the row's key."""
 
     def __init__(self, query: Query) -> None:
         self._filter = _index.parse(query.where)
@@ -83,8 +83,10 @@ class Plan:
                 return int(generation.row_count) - counted(self._filter.part)
         return counted(self._filter)
 
-    def selects(self, pin: DatasetPin, last: list[str] | None) -> Iterator[sa.Select[Any]]:
-        """Each gives a position's two parts and a body. Together, they are all rows after `last`."""
+    def selects(
+        self, pin: DatasetPin, last: list[str] | None
+    ) -> Iterator[sa.Select[Any, Any, Any]]:
+        """Each gives a position's two parts and a body. Together they are all after `last`."""
         term, key = map(bytes.fromhex, last) if last else (None, None)
         parsed = self._filter
         if self._field is not None:
@@ -99,7 +101,7 @@ class Plan:
 
     def _sorted(
         self, pin: DatasetPin, field: bytes, term: bytes | None, key: bytes | None
-    ) -> sa.Select[Any]:
+    ) -> sa.Select[Any, Any, Any]:
         by = postings.alias("sorted")
         query = sa.select(by.c.term, rows.c.key, rows.c.body).where(
             by.c.generation == pin.coverage.generation,

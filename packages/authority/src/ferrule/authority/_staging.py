@@ -60,7 +60,8 @@ def begin(
         connection.execute(datasets.update().filter_by(**place).values(**shape, version=version))
         dataset = connection.execute(datasets.select().filter_by(**place)).one()
     elif odd := [name for name, value in shape.items() if getattr(dataset, name) != value]:
-        message = f"the dataset {spec.name} has another {odd[0]}, {getattr(dataset, odd[0])}: use another name"
+        other = f"another {odd[0]}, {getattr(dataset, odd[0])}"
+        message = f"the dataset {spec.name} has {other}: use another name"
         raise FerruleError(ErrorCode.INVALID_INPUT, message)
     fence = PublicationFence(
         authority, [ResourceFence.of(principal)] if principal else [], dataset.version
@@ -151,9 +152,8 @@ def stage(
                 new.append((job.id, key, batch, body))
                 terms += [(job.id, term, key) for term in _terms.row_terms(row)]
             elif dataset.kind == "snapshot":
-                raise _bad(
-                    f"two rows have the same {dataset.identity}, so the read was torn: {body[:200]!r}"
-                )
+                torn = f"two rows have the same {dataset.identity}, so the read was torn"
+                raise _bad(f"{torn}: {body[:200]!r}")
             elif _terms.term(jsonvalue.decode(earlier, exact=True)) != _terms.term(row):
                 aside[hashlib.sha256(_terms.term(row)).digest()] = body
     except (OverflowError, UnicodeError, TypeError, RecursionError) as error:
@@ -194,7 +194,7 @@ def publish(
     changes: dict[str, Any] = {"state": "published", "notes": _text(notes), "touched_at_ms": now_ms}
     coverage: DatasetCoverage = SnapshotCoverage(generation=target, **times)
     if dataset.kind == "append":
-        before = _gate.read_coverage(base.coverage).windows if base else []
+        before = msgspec.json.decode(base.coverage, type=AppendCoverage).windows if base else []
         start = min(covers_from or now, now)
         if base and staged.known_count:  # it read back as far as what it had
             start = min(start, before[-1][1])

@@ -29,8 +29,8 @@ class Access:
 
     `scope` is the tenant that the operator's own calls are made for: its budget, credentials and
     resources count. All that is kept in `db`. `owned` stands in for the scope's stored resources.
-    With `relay`, the URL of one, this process needs no vendor's secret. `clock` gives the ledger
-    its time, in milliseconds since the Unix epoch.
+    With `relay`, the URL of one, this process needs no vendor's secret. With `temporal`, a server's
+    address, workers carry the long runs. `clock` gives the ledger its time, in Unix milliseconds.
     """
 
     def __init__(
@@ -42,6 +42,7 @@ class Access:
         scope: str = "local",
         owned: Sequence[OwnedResource] | None = None,
         db: str | Path | None = None,
+        temporal: str | None = None,
         clock: "Clock | None" = None,
     ) -> None:
         self.catalog = catalog or Catalog()
@@ -49,6 +50,7 @@ class Access:
             self.catalog = self.catalog.for_store(db)
         self.origins = origins
         self.relay = relay
+        self.temporal = temporal
         self.scope = scope
         self.owned = owned
         self._db = db

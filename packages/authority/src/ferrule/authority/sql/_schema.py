@@ -1,6 +1,7 @@
 """One owner's tables, and their migrations."""
 
 from pathlib import Path
+from typing import Any
 
 import sqlalchemy as sa
 
@@ -18,14 +19,14 @@ def texts(*names: str, key: bool = False) -> list[sa.Column[str]]:
 
 def integers(*names: str, key: bool = False) -> list[sa.Column[int]]:
     """As `texts`."""
-    options = {"primary_key": key, "autoincrement": False}
+    options: dict[str, Any] = {"primary_key": key, "autoincrement": False}
     return [
         sa.Column(n.rstrip("?"), sa.BigInteger, nullable=n[-1] == "?", **options) for n in names
-    ]  # type: ignore[arg-type]
+    ]
 
 
 class Schema:
-    """A new store gets `metadata` as it is. An older one goes through the scripts in `migrations`."""
+    """A new store gets `metadata` as it is. An older one goes through `migrations`."""
 
     def __init__(
         self, version_table: str, metadata: sa.MetaData, revision: str, migrations: Path

@@ -110,6 +110,8 @@ class Carrier:
             await follow_up(self.row, done)
         result = presented(result) if result else None
         end = ending(self.row, self.offer.tariff, result, error)
+        if not self._order.keeps_result:
+            end.payload = None
         if self._order.delivery and result and _is_free_and_passing(result):
             end.frees_ticket = True  # so that the vendor's retry counts
         self.row = await self._insist(end)
