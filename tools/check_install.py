@@ -44,6 +44,34 @@ os.environ.update(ACME_API_KEY="a-test-key", no_proxy="127.0.0.1")
 asyncio.run(main())
 """
 
+# Another project's repository. Its tests are run there, with pytest.
+SHOP = {
+    "pyproject.toml": """
+[project]
+name = "shop"
+version = "1.0.0"
+
+[[tool.ferrule.contracts]]
+module = "shop"
+manifest = "contract.json"
+""",
+    "shop.py": """
+from ferrule.core import where
+
+def find(rows: list[dict], filter: dict) -> list[str]:
+    holds = where.matcher(filter)
+    return [row["key"] for row in rows if holds(row)]
+""",
+    "test_shop.py": """
+import shop
+from ferrule.conformance.kit import OperatorKit
+
+class TestShop(OperatorKit):
+    def load(self, rows):
+        return lambda filter: shop.find(rows, filter)
+""",
+}
+
 
 def run(*command: str | Path) -> str:
     done = subprocess.run(command, capture_output=True, text=True, check=False)
@@ -86,6 +114,34 @@ def costs_7000(result: str) -> bool:
     return bool(json.loads(result)["usage"]["cost"]["value"] == 7000)
 
 
+def gate_another_project() -> None:
+    commands = install("gate", *wheels("core", "conformance"), "pytest")
+    gate, git = commands / "ferrule-conformance", ("git", "-c", "user.name=ci", "-c", "user.email=")
+
+    def passes(*command: str | Path) -> bool:
+        return not subprocess.run(command, capture_output=True, check=False).returncode
+
+    def edit(file: str, old: str, new: str) -> None:
+        Path(file).write_text(Path(file).read_text().replace(old, new))
+
+    Path("shop").mkdir()
+    with contextlib.chdir("shop"):
+        for file, text in SHOP.items():
+            Path(file).write_text(text)
+        run(gate, "refresh")
+        for step in ("init", "add .", "commit -m Release", "tag v1.0.0"):
+            run(*git, *step.split())
+        require(passes(commands / "pytest"), "another project passes the operator kit")
+        edit("shop.py", "if holds(row)]", "if holds(row)][:1]")
+        require(not passes(commands / "pytest"), "and fails it once its answers are wrong")
+        edit("shop.py", "list[str]", "list[str] | None")
+        require(not passes(gate, "refresh", "--check"), "its stale manifest is refused")
+        edit("pyproject.toml", "1.0.0", "1.1.0")
+        require(not passes(gate, "version", "check"), "so is a breaking change as 1.1.0")
+        edit("pyproject.toml", "1.1.0", "2.0.0")
+        require(passes(gate, "version", "check"), "which passes as 2.0.0")
+
+
 def main(others: list[str]) -> None:
     run(UV, "build", "--all-packages", "--project", ROOT, "--out-dir", Path("dist").absolute())
 
@@ -103,6 +159,8 @@ def main(others: list[str]) -> None:
     require(
         costs_7000(run(worker / "python", "-c", WORKER, unit)), "core and engine alone run a unit"
     )
+
+    gate_another_project()
 
     commit = run("git", "-C", ROOT, "rev-parse", "HEAD").strip()
     cloned = install("cloned", f"git+{ROOT.as_uri()}@{commit}")

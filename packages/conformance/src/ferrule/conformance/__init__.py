@@ -5,6 +5,7 @@ from ._emit import emit
 from ._manifest import Door, Manifest, Param, Probe, Signature
 from ._report import report
 from ._required import Requirement, Requirements, Verification, verify
+from ._versions import VersionCheck, check_versions
 
 __version__ = "0.1.0"
 __contract__ = 1
@@ -20,6 +21,8 @@ __all__ = [
     "Signature",
     "Verdict",
     "Verification",
+    "VersionCheck",
+    "check_versions",
     "diff",
     "emit",
     "report",

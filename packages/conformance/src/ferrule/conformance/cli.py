@@ -2,6 +2,7 @@
 
 import json
 import shlex
+import textwrap
 import typing
 from pathlib import Path
 from typing import Any
@@ -12,15 +13,23 @@ from ferrule.core import ErrorCode, FerruleError
 from ferrule.core.files import require_new, write_whole
 from ferrule.core.jsonvalue import pretty
 
-from . import Manifest, Requirements, __version__, diff, emit, report, verify
+from . import Manifest, Requirements, __version__, check_versions, diff, emit, report, verify
 from ._manifest import read
 from ._report import Style
+from ._repository import contracts_of
 from ._required import names_only
 
-__all__ = ["main"]
+__all__ = ["main", "version"]
 
 _FILE = click.Path(dir_okay=False, path_type=Path)
 _json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+_project = click.option(
+    "--project",
+    type=click.Path(exists=True, file_okay=False, path_type=Path),
+    default=".",
+    metavar="DIR",
+    help="The folder of the pyproject.toml that lists the contracts. Default: the current one.",
+)
 
 
 class _Commands(click.Group):
@@ -66,20 +75,32 @@ def _emit(
     built = emit(module, path=path, exclude=exclude)
     if not out:
         click.echo(built.to_json(), nl=False)
-    elif not check:
+    else:
+        options = [f"--path={one}" for one in path] + [f"--exclude={one}" for one in exclude]
+        _keep(built, out, check, [module, "--out", str(out), *options])
+
+
+@main.command("refresh")
+@_project
+@click.option("--check", is_flag=True, help="Write nothing, and fail if one is stale.")
+def _refresh(project: Path, check: bool) -> None:
+    """Emit each manifest that pyproject.toml lists under [[tool.ferrule.contracts]]."""
+    for contract in contracts_of(project):
+        _keep(contract.emit(project), project / contract.manifest, check, [])
+
+
+def _keep(built: Manifest, out: Path, check: bool, arguments: list[str]) -> None:
+    """`arguments` make the current command write the file."""
+    if not check:
         write_whole(out, built.to_json())
         click.echo(f"{out}: {len(built.doors)} doors, {len(built.probes)} probes", err=True)
     elif (kept := _manifest(out) if out.exists() else None) and kept.to_json() == built.to_json():
         click.echo(f"{out} is current", err=True)
     else:
-        options = [f"--path={one}" for one in path] + [f"--exclude={one}" for one in exclude]
-        again = shlex.join([module, "--out", str(out), *options])
-        command = f"{click.get_current_context().command_path} {again}"
-        state = (
-            f"no longer matches {module}.\n{report(diff(kept, built))}" if kept else "is missing."
-        )
+        command = f"{click.get_current_context().command_path} {shlex.join(arguments)}".strip()
+        changes = kept and f"no longer matches {built.module}.\n{report(diff(kept, built))}"
         remedy = f"If that is meant, run `{command}`, commit the file and announce the change."
-        raise FerruleError(ErrorCode.CONTRACT_DRIFT, f"{out} {state}\n{remedy}")
+        raise FerruleError(ErrorCode.CONTRACT_DRIFT, f"{out} {changes or 'is missing.'}\n{remedy}")
 
 
 @main.command("diff")
@@ -136,3 +157,24 @@ def _require(manifest: Path, out: Path) -> None:
     """Write a first requirements file, in which every door of MANIFEST is required."""
     require_new(out, "It holds promises, so edit it by hand.")
     write_whole(out, Requirements.of(names_only(read(manifest), str(manifest))).to_json())
+
+
+@main.group(cls=_Commands)
+def version() -> None:
+    """Hold versions to what has changed."""
+
+
+@version.command("check")
+@_project
+@click.option("--base", metavar="REF", help="Default: the latest release's tag, or else main.")
+@_json
+def _check(project: Path, base: str | None, as_json: bool) -> None:
+    """Fail if a contract has changed since the base without a sufficient bump."""
+    checks = check_versions(project, base)
+    if as_json:
+        click.echo(pretty(checks), nl=False)
+    for one in () if as_json else checks:
+        changes = report(one.verdict) if one.verdict else "new: the base has no manifest of it"
+        click.echo(f"{one.module}, since {one.base}\n{textwrap.indent(changes, '  ')}")
+    if remedies := dict.fromkeys(remedy for one in checks for remedy in one.remedies):
+        raise FerruleError(ErrorCode.VERSION_TOO_LOW, "; ".join(remedies))

@@ -149,3 +149,9 @@ def canonical(value: Json) -> bytes:
 def digest(content: bytes) -> str:
     """`sha256:` and the hash in hex: the form of every id that names content."""
     return "sha256:" + hashlib.sha256(content).hexdigest()
+
+
+def as_encoded(schema: Json) -> Json:
+    """A schema from msgspec, put right for `encode`, which writes a `Decimal` as a number."""
+    text = encode(schema).replace(b'"type":"string","format":"decimal"', b'"type":"number"')
+    return msgspec.json.decode(text)

@@ -43,7 +43,7 @@ class StoredReply(_Stored):
     headers: dict[str, str] = {}
     media_type: str = "application/json"
     #: Raw, so that numbers keep the vendor's digits.
-    json: Raw = Raw()
+    json: Raw | UnsetType = UNSET
     text: str | UnsetType = UNSET
     content: bytes = msgspec.field(default=b"", name="base64")
 
@@ -65,7 +65,7 @@ class StoredReply(_Stored):
         headers = {"content-type": self.media_type} | {
             k.lower(): v for k, v in self.headers.items()
         }
-        return Reply(self.status, headers, bytes(self.json) or text or self.content)
+        return Reply(self.status, headers, bytes(self.json or b"") or text or self.content)
 
 
 class Exchange(_Stored):

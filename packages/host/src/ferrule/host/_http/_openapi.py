@@ -5,6 +5,8 @@ from typing import Any
 
 import msgspec
 
+from ferrule.core import jsonvalue
+
 from .._api import OPERATIONS, STATUSES, Call, Operation
 from .._wire import Refusal, Run
 
@@ -62,7 +64,7 @@ def document(version: str) -> dict[str, Any]:
         "security": [{"key": []}],
         "paths": paths,
         "components": {
-            "schemas": components,
+            "schemas": jsonvalue.as_encoded(components),
             "securitySchemes": {"key": {"type": "http", "scheme": "bearer"}},
         },
     }

@@ -26,6 +26,7 @@ _COMMANDS = {
     "serve": ("ferrule.host.cli._servers:serve", "Serve tenants over HTTP and MCP."),
     "spend": ("ferrule.host.cli._money:spend", "Report what was spent."),
     "stop": ("ferrule.host.cli._calls:stop", "Stop a job that was left running."),
+    "version": ("ferrule.conformance.cli:version", "Hold versions to what has changed."),
     "webhook": ("ferrule.host.cli._servers:webhook", "Route a vendor's deliveries."),
 }
 

@@ -1,0 +1,91 @@
+"""The version check, on real git repositories."""
+
+import subprocess
+
+import pytest
+from authoring import edit, write
+from click.testing import CliRunner
+
+from ferrule.conformance import check_versions
+from ferrule.conformance.cli import main
+
+PYPROJECT = """
+[project]
+name = "shop"
+version = "{}"
+
+[[tool.ferrule.contracts]]
+module = "shop"
+manifest = "contract.json"
+"""
+SHOP = "__contract__ = 1\n\ndef find(text: str) -> list[str]: ...\n"
+ADDS, BREAKS = ("text: str", "text: str, n: int = 1"), ("list[str]", "list[str] | None")
+
+
+def git(root, *steps):
+    for step in steps:
+        command = ["git", "-c", "user.name=ci", "-c", "user.email=", *step.split()]
+        subprocess.run(command, cwd=root, check=True, capture_output=True)
+
+
+def contract(root, *args):
+    return CliRunner().invoke(main, [*args, "--project", str(root)], catch_exceptions=False)
+
+
+def released(root, version, tag=None):
+    write(root, {"pyproject.toml": PYPROJECT.format(version), "shop.py": SHOP})
+    assert contract(root, "refresh").exit_code == 0
+    git(root, "init -b main", "add .", "commit -m Release", *[f"tag {tag}"] * bool(tag))
+
+
+@pytest.mark.parametrize(
+    ("was", "change", "now", "remedies"),
+    [
+        ("1.2.3", ("...", "return []"), "1.2.3", []),
+        ("1.2.3", ("...", "return []"), "1.2.2", ["to 1.2.3"]),
+        ("1.2.3", ADDS, "1.2.4", ["to 1.3.0"]),
+        ("1.2.3", ADDS, "1.3rc1", []),
+        ("1.2.3", BREAKS, "1.3.0", ["to 2.0.0", "__contract__ to 2"]),
+        ("0.2.3", BREAKS, "0.3.0", ["__contract__ to 2"]),
+        ("1.2.3", ("= 1", "= 2"), "2.0.0", []),
+    ],
+)
+def test_a_change_needs_a_version_that_says_as_much(tmp_path, was, change, now, remedies):
+    released(tmp_path, was)
+    edit(tmp_path / "shop.py", *change)
+    edit(tmp_path / "pyproject.toml", was, now)
+    [check] = check_versions(tmp_path)
+    assert len(check.remedies) == len(remedies)
+    assert all(map(str.endswith, check.remedies, remedies))
+
+
+def test_a_committed_manifest_hides_nothing_from_the_release_before(tmp_path):
+    released(tmp_path, "1.0.0", "shop-v1.0.0")
+    edit(tmp_path / "shop.py", *ADDS)
+    assert contract(tmp_path, "refresh", "--check").stderr.startswith("CONTRACT_DRIFT")
+    contract(tmp_path, "refresh")
+    git(tmp_path, "commit -am More", "tag shop-v1.0.1", "tag shop-v9.0.0rc1", "tag other-v7.0.0")
+    result = contract(tmp_path, "version", "check")
+    assert (result.exit_code, result.stderr[:15]) == (1, "VERSION_TOO_LOW")
+    assert "since shop-v1.0.0\n  minor  find" in result.stdout
+    assert contract(tmp_path, "version", "check", "--base", "HEAD").exit_code == 0
+
+
+def test_with_no_release_a_branch_is_held_to_where_it_left_main(tmp_path):
+    released(tmp_path, "1.0.0")
+    edit(tmp_path / "shop.py", *ADDS)
+    contract(tmp_path, "refresh")
+    git(tmp_path, "switch -c feature", "commit -am More")
+    assert check_versions(tmp_path)[0].remedies
+
+
+def test_a_base_that_cannot_be_known_is_refused_and_never_passes(tmp_path, fails):
+    released(whole := tmp_path / "whole", "1.0.0")
+    with fails("BAD_CONFIG", "no commit 'v3'"):
+        check_versions(whole, "v3")
+    git(whole, "commit --allow-empty -m More", f"clone --depth 1 {whole.as_uri()} ../shallow")
+    with fails("BAD_CONFIG", "shallow"):
+        check_versions(tmp_path / "shallow")
+    edit(whole / "pyproject.toml", "manifest =", "manifests =")
+    with fails("BAD_CONFIG", "manifests"):
+        check_versions(whole)
