@@ -49,7 +49,8 @@ def test_the_wire_schemas_are_current_and_accept_what_is_written():
     }
     for name, pattern in written.items():
         validator = jsonschema.Draft202012Validator(by_name[name])
-        assert (files := list(ROOT.glob(pattern)))
+        files = list(ROOT.glob(pattern))
+        assert files
         for file in files:
             validator.validate(json.loads(file.read_bytes()))
     assert Catalog(ROOT).has("exa#search")
