@@ -29,6 +29,11 @@ categories = [
         description="Look things up in encyclopedias.",
     ),
     Category(
+        id="games",
+        display_name="Games",
+        description="Read players' own data from online games.",
+    ),
+    Category(
         id="telephony",
         display_name="Telephony",
         description="Own phone numbers, and call and text from them.",

@@ -27,7 +27,7 @@ from ._fence import (
 )
 from ._pins import PageState, Report
 from ._port import MAX_PAGE_SIZE, DatasetInfo, DatasetSpec, DatasetStore, Job, Page, Query, Summary
-from ._principals import AuthorizationStatus, Grants, ResourcePrincipal
+from ._principals import AuthorizationStatus, Grants, ResourcePrincipal, selected
 from ._store import Datasets
 from .sql import Database
 
@@ -69,4 +69,5 @@ __all__ = [
     "SystemJob",
     "UserJob",
     "money",
+    "selected",
 ]

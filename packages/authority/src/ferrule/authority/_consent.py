@@ -81,6 +81,7 @@ class Consents:
     def __init__(self, connection: sa.Connection, now_ms: int) -> None:
         self._connection = connection
         self._now_ms = now_ms
+        self.grants = Grants(connection)
 
     def begin(
         self,
@@ -97,7 +98,7 @@ class Consents:
             raise _failed(f"{provider} cannot be asked for {', '.join(odd)}")
         requests = []
         for one in upgrading:
-            (one := Grants(self._connection).resolve(user, provider, one.id)).require_active()
+            (one := self.grants.resolve(user, provider, one.id)).require_active()
             kept = one.scopes & capability.allowed
             requests.append(
                 ResourceRequest(
@@ -119,6 +120,9 @@ class Consents:
 
     def status(self, state: str) -> ConsentStatus:
         return self._find(state)[0]
+
+    def binding(self, state: str) -> ConsentBinding:
+        return self._find(state)[1]
 
     def _find(self, state: str) -> tuple[ConsentStatus, ConsentBinding, str | None]:
         row = self._connection.execute(
@@ -174,7 +178,7 @@ class Consents:
             raise _failed("this attempt is not waiting for a grant")
         if [one.request for one in given] != binding.requests:
             raise _failed("the grants are not one for each request, as it was made")
-        grants, user, provider = Grants(self._connection), binding.user, binding.provider
+        grants, user, provider = self.grants, binding.user, binding.provider
         for one in given:
             if missing := sorted(
                 (binding.capability.required | one.request.preserved) - one.scopes
@@ -191,8 +195,15 @@ class Consents:
         made = []
         for one in given:
             # A provider may add scopes of its own. They authorize nothing here.
-            scopes, claims = one.scopes & one.request.scopes, {"owner_claim": one.owner_claim}
-            new = grants.grant(user, provider, one.external_id, scopes, label=one.label, **claims)  # type: ignore[arg-type]
+            scopes = one.scopes & one.request.scopes
+            new = grants.grant(
+                user,
+                provider,
+                one.external_id,
+                scopes,
+                label=one.label,
+                owner_claim=one.owner_claim,
+            )
             grants.note_credential(new.id)
             made.append(grants.get(new.id))
         return made

@@ -1,7 +1,7 @@
 """Whose data is whose: principals, their grants, and the three counters that fence them."""
 
 import os
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from typing import Any, Literal, TypeAlias
 
 import msgspec
@@ -53,11 +53,22 @@ def _principal(row: sa.Row[Any]) -> ResourcePrincipal:
     return ResourcePrincipal(user=fields.pop("user_id"), status=fields.pop("state"), **fields)
 
 
+def selected(among: Iterable[ResourcePrincipal], selector: str) -> ResourcePrincipal:
+    """The one that has this id, this id at its provider, or this label."""
+    found = [one for one in among if selector in (one.id, one.external_id, one.label)]
+    if len(found) != 1:
+        message = f"you have {'several connections' if found else 'no connection'} called"
+        raise FerruleError(ErrorCode.AUTHORIZATION_REQUIRED, f"{message} {selector!r}")
+    return found[0]
+
+
 class Grants:
     """It works on the caller's connection, so a change commits with whatever goes with it."""
 
     def __init__(self, connection: sa.Connection) -> None:
         self._connection = connection
+        #: The principals whose authority has ended through this object. Their tokens can go.
+        self.ended: list[ResourcePrincipal] = []
 
     def _select(self, *conditions: sa.ColumnElement[bool]) -> list[ResourcePrincipal]:
         query = (
@@ -72,14 +83,12 @@ class Grants:
     def of(self, user: str, provider: str | None = None) -> list[ResourcePrincipal]:
         return self._select(_of.user_id == user, *[_of.provider == provider] * bool(provider))
 
+    def of_everyone(self) -> list[ResourcePrincipal]:
+        return self._select()
+
     def resolve(self, user: str, provider: str | None, selector: str) -> ResourcePrincipal:
         """A selector only picks among the user's own. Another's is as one that does not exist."""
-        found = [p for p in self.of(user, provider) if selector in (p.id, p.external_id, p.label)]
-        if len(found) != 1:
-            some = "several connections" if found else "no connection"
-            message = f"you have {some} called {selector!r}"
-            raise FerruleError(ErrorCode.AUTHORIZATION_REQUIRED, message)
-        return found[0]
+        return selected(self.of(user, provider), selector)
 
     def grant(
         self,
@@ -159,10 +168,9 @@ class Grants:
     def _end(self, principal_id: str, status: AuthorizationStatus, reason: str | None) -> None:
         named = (_of.id == principal_id) | (_of.via == principal_id)
         spared = ("quarantined", status, *["transferred"] * (status == "revoked"))
+        self.ended += self._select(which := named & _of.state.not_in(spared))
         epoch = _of.authorization_epoch + 1
-        self._change(
-            named & _of.state.not_in(spared), state=status, reason=reason, authorization_epoch=epoch
-        )
+        self._change(which, state=status, reason=reason, authorization_epoch=epoch)
 
     def _change(self, which: sa.ColumnElement[bool], **values: object) -> bool:
         return bool(

@@ -1,6 +1,7 @@
 """What an `auth.inject` preset implies: the credential's fields, and where tokens come from."""
 
 import inspect
+import re
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -26,6 +27,8 @@ def implied_fields(inject: Any) -> list[CredentialField]:
         case "refresh_token":
             secret = CredentialField("clientSecret", optional=True)
             return [CredentialField("refreshToken"), CredentialField("clientId"), secret]
+        case "authorization_code":
+            return [CredentialField("clientId"), CredentialField("clientSecret", optional=True)]
     return [CredentialField("apiKey")]
 
 
@@ -39,16 +42,27 @@ def needed_fields(inject: Any) -> list[str]:
 
 def oauth(inject: Any) -> OAuthDoc | None:
     """A `ValueError` says what is wrong with the preset's arguments."""
-    if (grant := _name(inject)) not in ("client_credentials", "refresh_token"):
+    grant = _name(inject)
+    if grant not in ("client_credentials", "refresh_token", "authorization_code"):
         return None
-    given = inject.kwargs
-    fields = {"grant": grant, "tokenUrl": inject.args[0], "scopes": given["scopes"]}
-    fields |= {"clientAuth": given["client_auth"], "extra": given["extra"] or {}}
-    doc = msgspec.convert(fields, OAuthDoc)
-    try:
-        split_url(doc.token_url.partition("?")[0])
-        if urlsplit(doc.token_url).fragment:
-            raise ValueError("must not hold a fragment")
-    except ValueError as error:
-        raise ValueError(f"the token URL {error}") from None
+    given = {_camel(name): value for name, value in inject.kwargs.items() if value is not None}
+    shared = given.keys() & {"scopes", "clientAuth", "extra"}
+    fields = {name: given.pop(name) for name in shared}
+    if grant == "authorization_code":
+        fields["consent"] = given | {"authorizeUrl": inject.args[1]}
+    doc = msgspec.convert(fields | {"grant": grant, "tokenUrl": inject.args[0]}, OAuthDoc)
+    for url in (*doc.urls(), *inject.args[1:]):
+        try:
+            split_url(url.partition("?")[0])
+            if urlsplit(url).fragment:
+                raise ValueError("must not hold a fragment")
+        except ValueError as error:
+            what = "the token URL" if url == doc.token_url else url
+            raise ValueError(f"{what} {error}") from None
+    if doc.consent and not doc.consent.capabilities.keys() >= {*doc.consent.default_capabilities}:
+        raise ValueError("`default_capabilities` must be among `capabilities`")
     return doc
+
+
+def _camel(name: str) -> str:
+    return re.sub("_(.)", lambda found: found[1].upper(), name)

@@ -121,6 +121,7 @@ class Layers:
             idempotency_header=self.get("request.idempotency_header"),
             retry=self.get("request.retry"),
             rate_limit=self.get("request.rate_limit"),
+            allowances=list(self.get("request.allowances") or ()),
         )
 
     def auth(self) -> AuthDoc:

@@ -58,11 +58,13 @@ from ._docs import (
     BindingDoc,
     BindingsDoc,
     CategoryDoc,
+    ConsentDoc,
     CredentialField,
     EndpointDoc,
     FnEntry,
     FnRef,
     FnUse,
+    IdentityDoc,
     InputDoc,
     LifecycleDoc,
     MetaDoc,
@@ -121,7 +123,7 @@ from ._routing import (
     Subscription,
     Unhandled,
 )
-from ._sending import STYLES_BY_PLACE, RateLimit, Retry, Style
+from ._sending import STYLES_BY_PLACE, Allowance, RateLimit, Retry, Style
 from ._utils import JsonUtil, MoneyUtil, TextUtil, Utils
 from ._verify import Verify
 from ._versions import DOC_FORMAT_SINCE, FN_ABI_SINCE
@@ -135,6 +137,7 @@ __all__ = [
     "DOC_FORMAT_SINCE",
     "FN_ABI_SINCE",
     "STYLES_BY_PLACE",
+    "Allowance",
     "AppliedPreset",
     "Auth",
     "AuthDoc",
@@ -153,6 +156,7 @@ __all__ = [
     "Charge",
     "CheckHook",
     "Completed",
+    "ConsentDoc",
     "ConsolidateHook",
     "Consumes",
     "CredentialField",
@@ -173,6 +177,7 @@ __all__ = [
     "FnRef",
     "FnUse",
     "HttpResult",
+    "IdentityDoc",
     "Ignore",
     "Info",
     "InjectHook",

@@ -12,7 +12,7 @@ from ._paging import Paging
 from ._pricing import Price
 from ._rate_card import RateCard
 from ._routing import RouteHook, SubscribeHook
-from ._sending import RateLimit, Retry, Style
+from ._sending import Allowance, RateLimit, Retry, Style
 from ._verify import Verify
 from .http import Method
 
@@ -75,6 +75,7 @@ class Request(Definition, frozen=True, kw_only=True):
     idempotency_header: _Text | None = None
     retry: Retry | None = None
     rate_limit: RateLimit | None = None
+    allowances: Sequence[Allowance] | None = None
 
 
 class Auth(Definition, frozen=True, kw_only=True):

@@ -11,7 +11,7 @@ import msgspec
 from ._paging import Paging
 from ._pricing import Price
 from ._rate_card import RateCard
-from ._sending import RateLimit, Retry, Style
+from ._sending import Allowance, RateLimit, Retry, Style
 from ._verify import Verify
 from .http import Method
 from .jsonvalue import Json, canonical, copy, digest
@@ -95,6 +95,7 @@ class RequestDoc(Doc, frozen=True, kw_only=True):
     idempotency_header: str | None = None
     retry: Retry | None = None
     rate_limit: RateLimit | None = None
+    allowances: list[Allowance] = []
 
 
 class CredentialField(Doc, frozen=True):
@@ -103,22 +104,63 @@ class CredentialField(Doc, frozen=True):
     description: str | None = None
 
 
+class IdentityDoc(Doc, frozen=True, kw_only=True):
+    """Which account consented, from the claims of a signed token."""
+
+    keys_url: str
+    issuers: Annotated[list[str], msgspec.Meta(min_length=1)]
+    token: Literal["access_token", "id_token"] = "id_token"
+    #: What `aud` must hold beside the client's id.
+    audience: str | None = None
+    #: It must begin `sub`, and is left out of the account's id.
+    subject_prefix: str = ""
+    name_claim: str = "name"
+    #: It changes when the account changes hands.
+    owner_claim: str | None = None
+    scopes_claim: str | None = None
+
+
+class ConsentDoc(Doc, frozen=True, kw_only=True):
+    """Where a user is asked, and for what."""
+
+    authorize_url: str
+    #: The scopes that each feature needs, by its name.
+    capabilities: dict[str, list[str]] = {}
+    #: Those that are asked for when none is named.
+    default_capabilities: list[str] = []
+    authorize_params: dict[str, str] = {}
+    revoke_url: str | None = None
+    identity: IdentityDoc | None = None
+
+
 class OAuthDoc(Doc, frozen=True, kw_only=True):
     """The transport gets a token there, and gives it to `inject` as `accessToken`."""
 
-    grant: Literal["client_credentials", "refresh_token"]
+    grant: Literal["client_credentials", "refresh_token", "authorization_code"]
     token_url: str
     scopes: list[str] = []
     #: Where the client's id and secret go: in a `basic` header, or in the `body`.
     client_auth: Literal["basic", "body"] = "basic"
     #: Further fields of the token request, such as an `audience`.
     extra: dict[str, str] = {}
+    #: For `authorization_code`.
+    consent: ConsentDoc | None = None
+
+    def urls(self) -> list[str]:
+        """All that a transport may ask of the issuer."""
+        consent = self.consent
+        keys = consent and consent.identity and consent.identity.keys_url
+        return [url for url in (self.token_url, consent and consent.revoke_url, keys) if url]
 
 
 class AuthDoc(Doc, frozen=True, kw_only=True):
     inject: FnRef
     credentials: list[CredentialField]
     oauth: OAuthDoc | None = None
+
+    @property
+    def consent(self) -> ConsentDoc | None:
+        return self.oauth.consent if self.oauth else None
 
 
 class InputDoc(Doc, frozen=True, kw_only=True):

@@ -22,10 +22,13 @@ class _Pages(
     items: str = "$"
     #: The place of a flag. If it is false, the walk ends whatever else the page says.
     has_more: str | None = None
+    #: Places that are the same on every page of one read. A difference means that it was torn.
+    constant: tuple[str, ...] = ()
 
     def places(self) -> list[str]:
         names = ("has_more", "cursor", "total_pages", "total_items", "url")
-        return [place for name in names if (place := getattr(self, name, None)) is not None]
+        named = (getattr(self, name, None) for name in names)
+        return [place for place in (*named, *self.constant) if place is not None]
 
 
 class CursorPages(_Pages, frozen=True, kw_only=True, tag="cursor"):

@@ -70,3 +70,18 @@ class RateLimit(_Data, frozen=True):
 
     requests: Annotated[int, msgspec.Meta(ge=1, le=1_000_000)]
     per_ms: _Milliseconds = 1000
+
+
+class Allowance(_Data, frozen=True):
+    """A limit that the vendor counts, and of which it tells what is left in the header `remaining`.
+
+    With `reserve` or less left, nothing is sent for the seconds in the header `reset`, or else for
+    `pause_ms`. It is one for each credential and `group`, or if `shared`, for all credentials.
+    """
+
+    remaining: str
+    reset: str | None = None
+    reserve: Annotated[int, msgspec.Meta(ge=0)] = 0
+    pause_ms: _Milliseconds = 60_000
+    group: str = ""
+    shared: bool = False

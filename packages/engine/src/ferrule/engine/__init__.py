@@ -9,6 +9,7 @@ from ._endpoint import LoadedEndpoint
 from ._engine import Engine
 from ._errors import EngineError, Sent
 from ._fixtures import Fixture
+from ._issuer import Grant, Issuer, TokenFailure
 from ._linking import LinkedUnit
 from ._loop_thread import LoopThread
 from ._ownership import MemoryResources, ResourceReader, ResourceStore
@@ -28,7 +29,7 @@ from ._result import (
     RunUnresolved,
     Target,
 )
-from ._tokens import CredentialStore, Grant, MemoryCredentials
+from ._tokens import CredentialStore, MemoryCredentials
 from ._transport import Fetch, HttpRequest, Reply, Transport
 from ._version import ENGINE_VERSION
 from ._waiting import LeaveRunning, OnProgress, Pause, Progress
@@ -51,6 +52,7 @@ __all__ = [
     "Fixture",
     "Grant",
     "HttpRequest",
+    "Issuer",
     "LeaveRunning",
     "LinkedUnit",
     "LoadedEndpoint",
@@ -81,6 +83,7 @@ __all__ = [
     "RunUnresolved",
     "Sent",
     "Target",
+    "TokenFailure",
     "Transport",
     "Walk",
     "credential_variables",

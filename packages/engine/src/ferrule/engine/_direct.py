@@ -1,25 +1,26 @@
 """The transport that holds the secrets itself and calls the vendor."""
 
 import re
-from collections.abc import Awaitable, Mapping
+import weakref
+from collections.abc import Mapping
 
 from msgspec import UNSET
 from multidict import CIMultiDict, CIMultiDictProxy
 
-from ferrule.core import ErrorCode, OAuthDoc, RateLimit, RequestParts, SealableDoc, jsonvalue
+from ferrule.core import ErrorCode, RequestParts, SealableDoc, jsonvalue
 from ferrule.core.http import parse_origin, split_url
 
 from ._bodies import encode_body
 from ._credentials import Credentials, environment_credentials, require_fields
 from ._errors import EngineError, Sent
+from ._issuer import Grant, Issuer
 from ._linking import LinkedUnit
 from ._pacing import Pacer
 from ._pooled import Pooled
 from ._redaction import Redactor
-from ._request import quote_path
 from ._signing import Signer
 from ._styles import encoded
-from ._tokens import CredentialStore, Grant, MemoryCredentials, Tokens
+from ._tokens import CredentialStore, MemoryCredentials, Tokens
 from ._transport import Fetch, HttpRequest, Reply
 
 _PLAIN_JSON = ("application/json", "application/json; charset=utf-8")
@@ -51,13 +52,17 @@ class DirectTransport(Pooled):
         self._max_reply_bytes = max_reply_bytes
         self._signer = Signer()
         self._tokens = Tokens(store or MemoryCredentials())
+        self._lent: weakref.WeakSet[Tokens] = weakref.WeakSet()
         self._pacer = Pacer()
 
     async def close(self) -> None:
-        await self._tokens.close()
+        for tokens in (self._tokens, *self._lent):
+            await tokens.close()
         await super().close()
 
-    def with_credentials(self, credentials: Credentials) -> "DirectTransport":
+    def with_credentials(
+        self, credentials: Credentials, store: CredentialStore | None = None
+    ) -> "DirectTransport":
         """Another account's transport on this one's connections. Only this one needs closing."""
         other = DirectTransport(
             origins=self.origins,
@@ -65,20 +70,33 @@ class DirectTransport(Pooled):
             fetch=self._fetch or (lambda request: self._pooled()(request)),
             max_reply_bytes=self._max_reply_bytes,
         )
-        other._tokens, other._pacer = self._tokens, self._pacer
+        other._tokens, other._pacer = Tokens(store) if store else self._tokens, self._pacer
+        self._lent.add(other._tokens)
         return other
+
+    async def issuer(self, doc: SealableDoc) -> Issuer:
+        """For a consent flow: the doc's authorization server, and this transport's client."""
+        params = await self._credentials(doc.provider, doc.auth.credentials)
+        return self._issuer(doc, params, self._fetch or self._pooled())
+
+    def _issuer(self, doc: SealableDoc, params: Mapping[str, str], fetch: Fetch) -> Issuer:
+        if doc.auth.oauth is None:
+            raise ValueError(f"{doc.id} does not use OAuth")
+        require_fields(doc, params)
+        return Issuer(doc.auth.oauth, params, fetch, self.origins, doc.request.timeout_ms)
 
     async def execute(self, unit: LinkedUnit, request: RequestParts) -> Reply:
         doc = unit.doc
         params: Mapping[str, str] = {}
         if fields := doc.auth.credentials:
             params = await self._credentials(doc.provider, fields)
+        account = params
         fetch, redactor, grant, sent = self._fetch or self._pooled(), None, None, Sent.NO
         try:
-            if (limit := doc.request.rate_limit) is not None:
-                await self._pace(doc, limit, params)
-            if (oauth := doc.auth.oauth) is not None:
-                name, grant = await self._grant(doc, oauth, params, fetch)
+            if doc.request.rate_limit or doc.request.allowances:
+                await self._pace(doc, params)
+            if doc.auth.oauth is not None:
+                name, grant = await self._grant(self._issuer(doc, params, fetch))
                 params = {**params, "accessToken": grant.access_token}
                 params |= {"latestRefreshToken": grant.refresh_token or ""}  # to be redacted
             signed, redactor = self._signer.sign(unit, request, params)
@@ -92,6 +110,8 @@ class DirectTransport(Pooled):
         else:
             if grant and reply.status == 401:
                 self._tokens.refuse(name, grant)
+            if doc.request.allowances:
+                self._pacer.note(doc, account, reply)
             return _cleaned(reply, doc.output.headers, redactor)
         # A new error, because the old one's causes and frames hold the signed request.
         raise EngineError(
@@ -101,28 +121,12 @@ class DirectTransport(Pooled):
             retriable=failure.retriable,
         )
 
-    async def _pace(self, doc: SealableDoc, limit: RateLimit, params: Mapping[str, str]) -> None:
-        await self._pacer.wait(doc, limit, params)
+    async def _pace(self, doc: SealableDoc, params: Mapping[str, str]) -> None:
+        await self._pacer.wait(doc, params)
 
-    async def _grant(
-        self, doc: SealableDoc, oauth: OAuthDoc, params: Mapping[str, str], fetch: Fetch
-    ) -> tuple[str, Grant]:
-        require_fields(doc, params)
-        address, mark, query = oauth.token_url.partition("?")
-        origin, path = split_url(address)
-        url = self.origins.get(origin, origin) + quote_path(path) + mark + query
-
-        def post(headers: dict[str, str], body: bytes) -> Awaitable[Reply]:
-            limits = {"timeout_ms": doc.request.timeout_ms, "max_reply_bytes": 1 << 20}
-            unsigned = RequestParts(method="POST", url=address)
-            return fetch(
-                HttpRequest(
-                    method="POST", url=url, headers=headers, body=body, unsigned=unsigned, **limits
-                )
-            )
-
-        name, seconds = self._tokens.name(oauth, url, params), doc.request.timeout_ms / 1000
-        return name, await self._tokens.get(name, oauth, params, post, seconds)
+    async def _grant(self, issuer: Issuer) -> tuple[str, Grant]:
+        name = self._tokens.name(issuer)
+        return name, await self._tokens.get(name, issuer)
 
     def _encode(self, unit: LinkedUnit, request: RequestParts, signed: RequestParts) -> HttpRequest:
         url, headers, body, own = signed.url, signed.headers, None, unit.doc.request

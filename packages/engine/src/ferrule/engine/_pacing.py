@@ -1,13 +1,15 @@
-"""Keeping each credential within the rate that its provider declares."""
+"""Keeping each credential within the rate that its provider declares, and what it says is left."""
 
 import asyncio
 import collections
+import re
 import time
 from collections.abc import Hashable, Mapping
 
-from ferrule.core import ErrorCode, RateLimit, SealableDoc
+from ferrule.core import Allowance, ErrorCode, RateLimit, SealableDoc
 
 from ._errors import EngineError
+from ._transport import Reply
 
 # Requests take unequal times to arrive, so that two can be closer there than they were here.
 _MARGIN = 1.02
@@ -22,9 +24,40 @@ class _Window:
 class Pacer:
     def __init__(self) -> None:
         self._windows: dict[Hashable, _Window] = {}
+        self._paused_until: dict[Hashable, float] = {}
 
-    async def wait(self, doc: SealableDoc, limit: RateLimit, params: Mapping[str, str]) -> None:
+    async def wait(self, doc: SealableDoc, params: Mapping[str, str]) -> None:
         """Callers go in turn. One whose turn is further off than its timeout is refused."""
+        for allowance in doc.request.allowances:
+            left = self._paused_until.get(_name(doc, allowance, params), 0) - time.monotonic()
+            if left > doc.request.timeout_ms / 1000:
+                spent = f"{doc.provider}'s {allowance.remaining} is used up for {left:.0f} seconds"
+                message = f"{spent}. Nothing was sent."
+                raise EngineError(ErrorCode.RATE_LIMITED, message, retriable=True)
+            if left > 0:
+                await asyncio.sleep(left)
+        if limit := doc.request.rate_limit:
+            await self._take_turn(doc, limit, params)
+
+    def note(self, doc: SealableDoc, params: Mapping[str, str], reply: Reply) -> None:
+        counts = {
+            name.lower(): int(value)
+            for name, value in reply.headers.items()
+            if re.fullmatch("[0-9]{1,9}", value)
+        }
+        for allowance in doc.request.allowances:
+            left = counts.get(allowance.remaining.lower())
+            if reply.status == 429 and not allowance.shared and "retry-after" in counts:
+                seconds: float = counts["retry-after"]
+            elif left is not None and left <= allowance.reserve:
+                seconds = counts.get((allowance.reset or "").lower(), allowance.pause_ms / 1000)
+            else:
+                continue
+            self._paused_until[_name(doc, allowance, params)] = time.monotonic() + seconds
+
+    async def _take_turn(
+        self, doc: SealableDoc, limit: RateLimit, params: Mapping[str, str]
+    ) -> None:
         name = (doc.provider, limit, *sorted(params.items()))
         window = self._windows.get(name) or self._windows.setdefault(name, _Window(limit))
         try:
@@ -39,3 +72,8 @@ class Pacer:
             rate = f"{limit.requests} requests in {limit.per_ms} ms"
             message = f"{doc.provider} takes {rate}, and too many are waiting. Nothing was sent."
             raise EngineError(ErrorCode.RATE_LIMITED, message, retriable=True) from None
+
+
+def _name(doc: SealableDoc, allowance: Allowance, params: Mapping[str, str]) -> Hashable:
+    own = () if allowance.shared else sorted(params.items())
+    return (doc.provider, allowance.remaining, allowance.group, *own)

@@ -86,6 +86,7 @@ class Walk:
         self._last_page = b""
         self._fault: EngineError | None = None
         self._wanted: Json = None
+        self._constants: dict[str, Json] = {}
 
     def admit(self, most: Callable[[], Money]) -> None:
         """Raise why there is to be no next page. Under a cost cap, `most` prices its estimate."""
@@ -145,6 +146,12 @@ class Walk:
                 return place and headers.get(place.lower())
             return _at(output, jsonpath.steps(place))
 
+        for place in self._paging.constant:
+            if (first := self._constants.setdefault(place, read(place))) != read(place):
+                changed = (
+                    f"{place} was {first} on the first page, and {read(place)} on page {self.pages}"
+                )
+                raise _bad(f"the read was torn, so try it later: {changed}")
         paging, flag = self._paging, read(self._paging.has_more)
         has_more = None if flag is None else str(flag).lower() not in ("false", "0", "")
         if has_more is False:

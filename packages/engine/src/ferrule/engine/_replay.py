@@ -9,9 +9,7 @@ from ferrule.core import (
     CredentialField,
     ErrorCode,
     Json,
-    OAuthDoc,
     OwnedResource,
-    RateLimit,
     RequestParts,
     RunInput,
     SealableDoc,
@@ -22,11 +20,12 @@ from ._credentials import Credentials, environment_credentials
 from ._direct import DirectTransport
 from ._errors import EngineError
 from ._fixtures import Exchange, Fixture, StoredReply, StoredRequest
+from ._issuer import Grant, Issuer
 from ._linking import LinkedUnit
 from ._redaction import Redactor
 from ._signing import PlaceholderSigner
-from ._tokens import CredentialStore, Grant
-from ._transport import Fetch, HttpRequest, Reply
+from ._tokens import CredentialStore
+from ._transport import HttpRequest, Reply
 
 
 class ReplayTransport(DirectTransport):
@@ -45,12 +44,10 @@ class ReplayTransport(DirectTransport):
             for call in fixture.calls
         ]
 
-    async def _pace(self, doc: SealableDoc, limit: RateLimit, params: Mapping[str, str]) -> None:
+    async def _pace(self, doc: SealableDoc, params: Mapping[str, str]) -> None:
         """Fixtures have no rate."""
 
-    async def _grant(
-        self, doc: SealableDoc, oauth: OAuthDoc, params: Mapping[str, str], fetch: Fetch
-    ) -> tuple[str, Grant]:
+    async def _grant(self, issuer: Issuer) -> tuple[str, Grant]:
         return "", Grant("placeholder-for-accessToken")
 
     async def _answer(self, request: HttpRequest) -> Reply:

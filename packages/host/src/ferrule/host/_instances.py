@@ -1,12 +1,13 @@
 """A provider's endpoints under another name and base URL."""
 
 import re
+from collections.abc import Callable
 
 import msgspec
 from msgspec.structs import replace
 
 from ferrule.compiler import Build
-from ferrule.core import ErrorCode, FerruleError, doc_hash, intern_schemas
+from ferrule.core import ErrorCode, FerruleError, OAuthDoc, doc_hash, intern_schemas
 from ferrule.core.http import split_url
 
 
@@ -27,6 +28,9 @@ def instance(source: Build, provider: str, name: str, base_url: str) -> Build:
     def moved(url: str | None) -> str | None:
         return new + url[len(old) :] if url and f"{url}/".startswith(f"{old}/") else None
 
+    def issued(url: str) -> str:
+        return moved(url) or split_url(new)[0] + url.removeprefix(split_url(url.split("?")[0])[0])
+
     endpoints, folders, descriptions = {}, {}, {}
     for endpoint_id in original.endpoints:
         doc = bundle.seal(endpoint_id).doc
@@ -36,9 +40,7 @@ def instance(source: Build, provider: str, name: str, base_url: str) -> Build:
             request = replace(doc.request, url=url, base_url=base)
             doc = replace(doc, id=renamed, provider=name, request=request)
             if oauth := doc.auth.oauth:  # its secrets must not go to the vendor
-                path = oauth.token_url.removeprefix(split_url(oauth.token_url.partition("?")[0])[0])
-                oauth = replace(oauth, token_url=moved(oauth.token_url) or split_url(new)[0] + path)
-                doc = replace(doc, auth=replace(doc.auth, oauth=oauth))
+                doc = replace(doc, auth=replace(doc.auth, oauth=_with_urls(oauth, issued)))
             doc = replace(doc, hash=doc_hash(msgspec.to_builtins(doc)))
             endpoints[renamed] = intern_schemas(doc, {})
             folders[renamed] = source.folders[endpoint_id]
@@ -53,3 +55,15 @@ def instance(source: Build, provider: str, name: str, base_url: str) -> Build:
         descriptions=descriptions,
     )
     return replace(source, bundle=bundle, folders=folders)
+
+
+def _with_urls(oauth: OAuthDoc, move: Callable[[str], str]) -> OAuthDoc:
+    if consent := oauth.consent:
+        identity = consent.identity
+        consent = replace(
+            consent,
+            authorize_url=move(consent.authorize_url),
+            revoke_url=consent.revoke_url and move(consent.revoke_url),
+            identity=identity and replace(identity, keys_url=move(identity.keys_url)),
+        )
+    return replace(oauth, token_url=move(oauth.token_url), consent=consent)

@@ -65,3 +65,6 @@ class StoredTokens:
         return await asyncio.to_thread(
             self._change, name, is_current, sealed=sealed, version=version + 1
         )
+
+    async def note_refusal(self, name: str, version: int) -> None:
+        """The operator gave this token, and hears of its end from the failed call."""

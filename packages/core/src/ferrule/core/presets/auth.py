@@ -5,8 +5,18 @@ from collections.abc import Mapping, Sequence
 from .._abi import InjectHook, Injection, RequestParts
 from .._marks import preset
 from .._utils import Utils
+from ..jsonvalue import Json
 
-__all__ = ["basic", "bearer", "client_credentials", "header", "none", "query", "refresh_token"]
+__all__ = [
+    "authorization_code",
+    "basic",
+    "bearer",
+    "client_credentials",
+    "header",
+    "none",
+    "query",
+    "refresh_token",
+]
 
 
 @preset
@@ -78,6 +88,31 @@ def refresh_token(
     extra: Mapping[str, str] | None = None,
 ) -> InjectHook:
     """As `client_credentials`, from `refreshToken`, `clientId` and any `clientSecret`."""
+
+    def inject(data: Injection, utils: Utils) -> RequestParts:
+        return data.request.with_header("Authorization", "Bearer " + data.params["accessToken"])
+
+    return inject
+
+
+@preset
+def authorization_code(
+    token_url: str,
+    authorize_url: str,
+    *,
+    scopes: Sequence[str] = (),
+    capabilities: Mapping[str, Sequence[str]] | None = None,
+    default_capabilities: Sequence[str] | None = None,
+    authorize_params: Mapping[str, str] | None = None,
+    revoke_url: str | None = None,
+    identity: Mapping[str, Json] | None = None,
+    client_auth: str = "basic",
+    extra: Mapping[str, str] | None = None,
+) -> InjectHook:
+    """Each user consents, through `ferrule connect`. `scopes` are those that a call needs.
+
+    The credential is `clientId` and any `clientSecret`. `identity` is an `IdentityDoc`'s JSON.
+    """
 
     def inject(data: Injection, utils: Utils) -> RequestParts:
         return data.request.with_header("Authorization", "Bearer " + data.params["accessToken"])

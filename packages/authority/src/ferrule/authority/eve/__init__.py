@@ -1,0 +1,42 @@
+"""EVE Online's inventories, wallets, prices and static data, on the generic store."""
+
+from ._eve import Eve
+from ._ingest import ASSETS, BLUEPRINTS, PRICES, SHAPES, WALLET, Ingest
+from ._reference import (
+    REFERENCE,
+    Location,
+    LocationReader,
+    ReferenceReaderHandle,
+    ReferenceReaderPort,
+    ReferenceRecord,
+    ReferenceSelection,
+)
+from ._selecting import PROVIDER, Missing, ResultState
+from ._shapes import InventoryQuery, InventoryQueryResult, InventoryRow, InventorySummary
+from ._wallet import WalletBalance, WalletBalanceResult
+
+__all__ = [
+    "ASSETS",
+    "BLUEPRINTS",
+    "PRICES",
+    "PROVIDER",
+    "REFERENCE",
+    "SHAPES",
+    "WALLET",
+    "Eve",
+    "Ingest",
+    "InventoryQuery",
+    "InventoryQueryResult",
+    "InventoryRow",
+    "InventorySummary",
+    "Location",
+    "LocationReader",
+    "Missing",
+    "ReferenceReaderHandle",
+    "ReferenceReaderPort",
+    "ReferenceRecord",
+    "ReferenceSelection",
+    "ResultState",
+    "WalletBalance",
+    "WalletBalanceResult",
+]

@@ -1,0 +1,59 @@
+"""EVE's projections. Each row belongs to a generation, and is published and pruned with it."""
+
+from pathlib import Path
+
+from sqlalchemy import Index, MetaData, Table
+
+from ..sql import Schema, integers, texts
+
+metadata = MetaData()
+SCHEMA = Schema("eve_version", metadata, "0001", Path(__file__).with_name("migrations"))
+
+# `rank` is the name's place in order, so that no query depends on a database's collation.
+reference = Table(
+    "eve_reference",
+    metadata,
+    *integers("generation", key=True),
+    *texts("kind", key=True),
+    *integers("id", key=True),
+    *texts("name", "folded"),
+    *integers("rank", "group_id?", "category_id?", "system_id?", "constellation_id?", "region_id?"),
+    Index("eve_reference_by_name", "generation", "kind", "rank"),
+    sqlite_with_rowid=False,
+)
+
+prices = Table(
+    "eve_prices",
+    metadata,
+    *integers("generation", "type_id", key=True),
+    *texts("hundredths"),
+    sqlite_with_rowid=False,
+)
+
+#: In `quantity`, for one that is no count.
+NO_QUANTITY = -1
+
+items = Table(
+    "eve_items",
+    metadata,
+    *integers("generation", "item_id", key=True),
+    *integers("type_id", "quantity", "is_copy", "location_id", "is_singleton?"),
+    *texts("flag", "name?"),
+    # A summary needs nothing else.
+    Index("eve_items_by_type", "generation", "type_id", "item_id", "quantity", "is_copy"),
+    Index("eve_items_by_quantity", "generation", "quantity", "item_id"),
+    Index("eve_items_by_location", "generation", "location_id"),
+    sqlite_with_rowid=False,
+)
+
+# For each place that holds items, the outermost one around it. A structure's name and system are
+# its owner's private evidence, so they stand here and not in the reference.
+roots = Table(
+    "eve_roots",
+    metadata,
+    *integers("generation", "location_id", key=True),
+    *integers("root_id", "system_id?"),
+    *texts("name?"),
+    Index("eve_roots_by_root", "generation", "root_id"),
+    sqlite_with_rowid=False,
+)
