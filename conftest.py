@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 from authoring import PROJECTS
 from hypothesis import settings
+from postgres import Postgres, find_programs
 from standin import StandIn
 
 from ferrule.core import FerruleError
@@ -42,6 +43,30 @@ def corpus():
     if "FERRULE_CORPUS" not in os.environ:
         pytest.skip("FERRULE_CORPUS does not name the folder of third-party test files")
     return Path(os.environ["FERRULE_CORPUS"])
+
+
+@pytest.fixture(scope="session")
+def postgres_server():
+    if (programs := find_programs()) is None:
+        give_up = pytest.fail if os.environ.get("CI") else pytest.skip
+        give_up("PostgreSQL's server (initdb and postgres) is not installed")
+    with Postgres(programs) as server:
+        yield server
+
+
+@pytest.fixture
+def postgres(postgres_server):
+    """The session's server. A test may stop it, and the databases that it makes are dropped."""
+    yield postgres_server
+    postgres_server.reset()
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def db(request, tmp_path):
+    """Where to keep a new store, on each back end in turn."""
+    if request.param == "sqlite":
+        return str(tmp_path / "state.db")
+    return request.getfixturevalue("postgres").new_database()
 
 
 @pytest.fixture

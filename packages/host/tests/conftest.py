@@ -74,8 +74,8 @@ def mart(vendor, monkeypatch):
 class Site:
     """A store, and the mart project pointed at its stand-in. `shift_ms` moves the clock."""
 
-    def __init__(self, project, vendor, folder):
-        self.project, self.db, self.shift_ms = project, folder / "state.db", 0
+    def __init__(self, project, vendor, folder, db=None):
+        self.project, self.db, self.shift_ms = project, db or folder / "state.db", 0
         self.origins = {mart_module.ORIGIN: vendor.url}
         self._folder = folder
 
@@ -122,8 +122,10 @@ class Site:
 
 
 @pytest.fixture
-def site(mart_template, mart, vendor, tmp_path):
-    return Site(mart_template, vendor, tmp_path)
+def site(request, mart_template, mart, vendor, tmp_path):
+    """On SQLite, unless the test uses the `db` fixture."""
+    db = request.getfixturevalue("db") if "db" in request.fixturenames else None
+    return Site(mart_template, vendor, tmp_path, db)
 
 
 class Api:

@@ -126,7 +126,9 @@ class Datasets:
             pin = find_pin(connection, user, query)
             plan.require_serving(connection, pin, self.database.now_ms())
             for select in plan.selects(pin, None):
-                for batch in connection.execute(select).partitions(MAX_PAGE_SIZE):
+                for batch in connection.execute(
+                    select.execution_options(yield_per=MAX_PAGE_SIZE)
+                ).partitions():
                     with self.database.reading() as present:  # the snapshot would not see a change
                         _gate.revalidate(present, user, [pin])
                     yield [bytes(row.body) for row in batch]

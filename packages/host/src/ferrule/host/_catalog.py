@@ -86,7 +86,9 @@ class Catalog:
 
     def for_store(self, db: str | Path) -> "Catalog":
         """A project's own store goes with that project's prices, wherever a command is run."""
-        folder = Path(str(db).removeprefix("sqlite:///")).absolute().parent
+        if "://" in (file := str(db).removeprefix("sqlite:///")):
+            return self
+        folder = Path(file).absolute().parent
         is_theirs = (
             self.project is None and folder.name == ".ferrule" and _is_project(folder.parent)
         )

@@ -1,10 +1,11 @@
 """The database that the stores share, and how each brings its own tables up to date."""
 
-from ._bulk import Insert, Select, execute
-from ._schema import Schema, integers, texts
-from ._sqlite import Clock, Database, milliseconds, moment
+from ._bulk import Insert, Select, execute, select_each
+from ._database import Clock, Database, milliseconds, moment
+from ._schema import TEXT, Schema, integers, texts
 
 __all__ = [
+    "TEXT",
     "Clock",
     "Database",
     "Insert",
@@ -14,5 +15,6 @@ __all__ = [
     "integers",
     "milliseconds",
     "moment",
+    "select_each",
     "texts",
 ]

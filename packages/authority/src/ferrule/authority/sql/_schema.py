@@ -7,14 +7,15 @@ import sqlalchemy as sa
 
 from ferrule.core import ErrorCode
 
-from ._sqlite import Database
+from ._database import Database
+
+#: It compares and sorts by code point on both back ends, whatever the database's locale.
+TEXT = sa.Text().with_variant(sa.Text(collation="C"), "postgresql")
 
 
 def texts(*names: str, key: bool = False) -> list[sa.Column[str]]:
     """Columns that cannot be null, unless a name ends in `?`."""
-    return [
-        sa.Column(n.rstrip("?"), sa.Text, nullable=n[-1] == "?", primary_key=key) for n in names
-    ]
+    return [sa.Column(n.rstrip("?"), TEXT, nullable=n[-1] == "?", primary_key=key) for n in names]
 
 
 def integers(*names: str, key: bool = False) -> list[sa.Column[int]]:

@@ -1,55 +1,27 @@
-"""One SQLite file, and its transactions."""
+"""The back end on one SQLite file."""
 
 import contextlib
 import functools
+import math
 import sqlite3
-import threading
 import time
-import weakref
-from collections.abc import Callable, Iterator
-from datetime import UTC, datetime, timedelta
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import sqlalchemy as sa
-from sqlalchemy.exc import SQLAlchemyError
-
-from ferrule.core import ErrorCode, FerruleError
 
 from ._bulk import execute
 
-#: Gives the milliseconds since the Unix epoch.
-Clock: TypeAlias = Callable[[], int]
-
 _BUSY_SECONDS = 10
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
-def moment(ms: int) -> datetime:
-    return _EPOCH + timedelta(milliseconds=ms)
+class Sqlite:
+    Error = sqlite3.Error
+    turn_seconds = -1  # SQLite's own timeout ends every turn
 
-
-def milliseconds(when: datetime) -> int:
-    return (when - _EPOCH) // timedelta(milliseconds=1)
-
-
-class Database:
-    """`location` is a SQLite file, or its `sqlite:///` URL. Any failure is `STORE_FAILED`.
-
-    A commit that is not `durable` may be lost with the power.
-    """
-
-    error: type[FerruleError] = FerruleError
-
-    def __init__(
-        self, location: str | Path, clock: Clock | None = None, *, durable: bool = True
-    ) -> None:
-        name = str(location).removeprefix("sqlite:///")
-        if "://" in name or name in ("", ":memory:"):
-            message = "the database must be a SQLite file: give its path, or sqlite:///PATH"
-            raise self.error(ErrorCode.STORE_FAILED, message)
-        self.file = file = Path(name).absolute()
-        self.now_ms: Clock = clock or (lambda: time.time_ns() // 1_000_000)
+    def __init__(self, file: Path, level: str = "FULL") -> None:
+        self.file = file
         self._engine = sa.create_engine(
             sa.URL.create("sqlite", database=str(file)),
             max_overflow=-1,
@@ -59,25 +31,38 @@ class Database:
                 "cached_statements": 512,
             },
         )
-        level = "FULL" if durable else "NORMAL"
         sa.event.listen(self._engine, "connect", lambda new, record: _configure(new, level))
-        self._turn = threading.Lock()
         self._closing = contextlib.ExitStack()
-        self._closing.callback(self._engine.dispose)
-        weakref.finalize(self, self._closing.close)
-        with self._reporting():
-            file.parent.mkdir(parents=True, exist_ok=True)
-            # Closing a file drops the locks that this process has on it, so never open one twice.
-            with contextlib.suppress(FileExistsError):
-                file.touch(mode=0o600, exist_ok=False)
 
     def __str__(self) -> str:
         return str(self.file)
 
+    def open(self) -> contextlib.ExitStack:
+        self.file.parent.mkdir(parents=True, exist_ok=True)
+        # Closing a file drops the locks that this process has on it, so never open one twice.
+        with contextlib.suppress(FileExistsError):
+            self.file.touch(mode=0o600, exist_ok=False)
+        self._closing.callback(self._engine.dispose)
+        return self._closing
+
+    def annex(self, name: str) -> "Sqlite":
+        return Sqlite(self.file.with_name(f"{self.file.name}-{name}"), "NORMAL")
+
+    def now_ms(self) -> int:
+        return time.time_ns() // 1_000_000
+
+    def steady_seconds(self) -> float:
+        return math.inf
+
+    def may_pass(self, cause: object) -> bool:
+        return isinstance(cause, sqlite3.OperationalError)
+
+    def connect(self) -> sa.Connection:
+        return self._engine.connect()
+
     @contextlib.contextmanager
     def snapshot(self) -> Iterator[sa.Connection]:
-        """All that is read through it is as of one moment."""
-        with self.reading() as connection:
+        with self.connect() as connection:
             execute(connection, "BEGIN")
             try:
                 yield connection
@@ -85,34 +70,18 @@ class Database:
                 connection.connection.rollback()
 
     @contextlib.contextmanager
-    def reading(self) -> Iterator[sa.Connection]:
-        with self._reporting(), self._engine.connect() as connection:
+    def writing(self, brief: bool) -> Iterator[sa.Connection]:
+        execute(connection := self._writer, "BEGIN IMMEDIATE")
+        try:
             yield connection
-
-    @contextlib.contextmanager
-    def writing(self) -> Iterator[sa.Connection]:
-        """One transaction. It takes the write lock first, so what it reads stays true."""
-        # SQLite has one writer at a time, so one connection serves, and threads queue fairly.
-        with self._reporting(), self._turn:
-            execute(connection := self._writer, "BEGIN IMMEDIATE")
-            try:
-                yield connection
-                execute(connection, "COMMIT")
-            except BaseException:
-                connection.connection.rollback()
-                raise
+            execute(connection, "COMMIT")
+        except BaseException:
+            connection.connection.rollback()
+            raise
 
     @functools.cached_property
     def _writer(self) -> sa.Connection:
-        return self._closing.enter_context(self._engine.connect())
-
-    @contextlib.contextmanager
-    def _reporting(self) -> Iterator[None]:
-        try:
-            yield
-        except (SQLAlchemyError, sqlite3.Error, OSError, UnicodeError) as error:
-            cause = getattr(error, "orig", error)
-            raise self.error(ErrorCode.STORE_FAILED, f"{self}: {cause}") from None
+        return self._closing.enter_context(self.connect())
 
 
 def _configure(connection: Any, level: str) -> None:

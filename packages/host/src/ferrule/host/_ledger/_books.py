@@ -11,7 +11,7 @@ import sqlalchemy as sa
 
 from ferrule.core import ErrorCode, FerruleError, Money
 
-from .._store import Insert, Select, tables
+from .._store import Insert, Select, select_each, tables
 from .._tariff import Bill
 from ._rows import Period, RunRow, spans
 
@@ -55,27 +55,31 @@ class Books:
         self.connection = connection
         self.now_ms = now_ms
         new = [move.new for move in moves if hasattr(move, "new")]
-        ids = [move.run_id for move in moves if hasattr(move, "run_id")]
-        self.runs = {row[0]: RunRow(*row) for row in _runs_by_id(connection, ids)}
-        known = _runs_by_ticket(connection, [row.ticket for row in new if row.ticket])
+        changing, known, tenants = select_each(
+            connection,
+            (_runs_by_id, {(move.run_id,) for move in moves if hasattr(move, "run_id")}),
+            (_runs_by_ticket, {(row.ticket,) for row in new if row.ticket}),
+            (_read_tenants, {(row.tenant,) for row in new}),
+        )
+        self.runs = {row[0]: RunRow(*row) for row in changing}
         self._tickets = {row.ticket: row for row in itertools.starmap(RunRow, known)}
         self._accounts: dict[str, Account] = {}
         #: Held and spent together, as stored, by tenant, key and span.
         self._stored: dict[tuple[str, str, str], int] = {}
-        self._read_accounts(new)
+        self._read_accounts(new, tenants)
         self._changed: dict[str, RunRow] = {}
         self._entries: list[tuple[object, ...]] = []
         #: What this transaction adds to each tenant's figures, by day, key and endpoint.
         self._deltas: dict[str, dict[tuple[str, str, str], tuple[int, ...]]] = defaultdict(dict)
 
-    def _read_accounts(self, rows: Sequence[RunRow]) -> None:
-        names = {row.tenant for row in rows}
-        self._accounts |= dict.fromkeys(names, Account())
-        self._accounts |= {n: Account(*rest) for n, *rest in _read_tenants(self.connection, names)}
+    def _read_accounts(self, rows: Sequence[RunRow], tenants: Sequence[Any]) -> None:
+        self._accounts |= dict.fromkeys((row.tenant for row in rows), Account())
+        self._accounts |= {name: Account(*rest) for name, *rest in tenants}
         wanted = {place for row in rows for place in self._places(row)}
         self._stored |= dict.fromkeys(wanted, 0)
-        columns = ({place[n] for place in wanted} for n in range(3))
-        for tenant, key, span, held, spent in _read_balances(self.connection, *columns):
+        for tenant, key, span, held, spent in select_each(
+            self.connection, (_read_balances, wanted)
+        )[0]:
             self._stored[tenant, key, span] = held + spent
 
     def _places(self, row: RunRow) -> tuple[tuple[str, str, str], tuple[str, str, str]]:
@@ -84,7 +88,7 @@ class Books:
 
     def account(self, row: RunRow) -> Account:
         if row.tenant not in self._accounts or self._places(row)[1] not in self._stored:
-            self._read_accounts([row])
+            self._read_accounts([row], _read_tenants(self.connection, [row.tenant]))
         return self._accounts[row.tenant]
 
     def holder_of(self, ticket: bytes | None) -> RunRow | None:

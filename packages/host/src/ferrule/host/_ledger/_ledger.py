@@ -29,7 +29,7 @@ GROUPS: Final[dict[str, sa.ColumnElement[str]]] = {
     "provider": _spending.endpoint,
     "endpoint": _spending.endpoint,
     "day": _spending.day,
-    "month": sa.func.substr(_spending.day, 1, 7),
+    "month": sa.func.substr(_spending.day, sa.literal_column("1"), sa.literal_column("7")),
 }
 
 
@@ -164,7 +164,7 @@ class Ledger:
             names = zip(by, row, strict=False)
             group = tuple(provider_of(v) if name == "provider" else v for name, v in names)
             so_far = totals.get(group, [0] * len(tables.FIGURES))
-            totals[group] = [a + int(b) for a, b in zip(so_far, row[len(by) :], strict=True)]
+            totals[group] = [a + b for a, b in zip(so_far, row[len(by) :], strict=True)]
         return [
             Spend(
                 **dict(zip(by, group, strict=True)),

@@ -1,6 +1,6 @@
 """The host's durable state, on SQLAlchemy Core."""
 
-from ferrule.authority.sql import Clock, Insert, Select, milliseconds, moment
+from ferrule.authority.sql import Clock, Insert, Select, milliseconds, moment, select_each
 
 from . import tables
 from ._database import Database
@@ -21,5 +21,6 @@ __all__ = [
     "Units",
     "milliseconds",
     "moment",
+    "select_each",
     "tables",
 ]

@@ -6,17 +6,18 @@ from collections.abc import Mapping
 
 import sqlalchemy as sa
 
-from ferrule.authority.sql import Database, Insert, execute
+from ferrule.authority.sql import TEXT, Database, Insert, execute
 from ferrule.core import FerruleError
 
 _LOG = logging.getLogger("ferrule.host")
 
+_POSITION = sa.BigInteger().with_variant(sa.Integer, "sqlite")
 _payloads = sa.Table(
     "payloads",
     sa.MetaData(),
     # The bytes written up to the end of this row, so that the cap needs no sum.
-    sa.Column("through", sa.Integer, primary_key=True),
-    sa.Column("run_id", sa.Text, nullable=False, index=True),
+    sa.Column("through", _POSITION, primary_key=True, autoincrement=False),
+    sa.Column("run_id", TEXT, nullable=False, index=True),
     sa.Column("stored_at_ms", sa.BigInteger, nullable=False),
     sa.Column("content", sa.LargeBinary, nullable=False),
 )
@@ -34,12 +35,11 @@ class Payloads:
         self._max_bytes = max_bytes
 
     @functools.cached_property
-    def _file(self) -> Database:
-        ledger = self._database.file
-        file = Database(ledger.with_name(f"{ledger.name}-payloads"), durable=False)
-        with file.writing() as connection:
+    def _annex(self) -> Database:
+        annex = self._database.annex("payloads")
+        with annex.writing(brief=True) as connection:
             _payloads.create(connection, checkfirst=True)
-        return file
+        return annex
 
     def keep(self, by_run: Mapping[str, bytes]) -> None:
         """It never raises: a lost payload must not hold up a settlement."""
@@ -47,7 +47,7 @@ class Payloads:
             return
         now, rows = self._database.now_ms(), []
         try:
-            with self._file.writing() as connection:
+            with self._annex.writing(brief=True) as connection:
                 through = execute(connection, _TOP)[0][0]
                 for run_id, content in by_run.items():
                     if len(content) <= self._max_bytes:
@@ -61,7 +61,7 @@ class Payloads:
     def find(self, run_id: str) -> bytes | None:
         wanted = sa.select(_payloads.c.content).where(_payloads.c.run_id == run_id, self._fresh())
         try:
-            with self._file.reading() as connection:
+            with self._annex.reading() as connection:
                 found = connection.scalar(wanted.order_by(_payloads.c.through.desc()).limit(1))
         except FerruleError as error:
             _LOG.warning("results cannot be read again: %s", error)
@@ -70,7 +70,7 @@ class Payloads:
 
     def expire(self) -> None:
         first_fresh = sa.select(_payloads.c.through).where(self._fresh()).order_by("through")
-        with self._file.writing() as connection:
+        with self._annex.writing() as connection:
             first = connection.scalar(first_fresh.limit(1))
             execute(connection, _EVICT, [first - 1] if first else execute(connection, _TOP)[0])
 

@@ -11,14 +11,15 @@ from sqlalchemy import (
     LargeBinary,
     MetaData,
     Table,
-    Text,
     text,
 )
 
-from ferrule.authority.sql import Schema, integers, texts
+from ferrule.authority.sql import TEXT, Schema, integers, texts
 
 metadata = MetaData()
 SCHEMA = Schema("alembic_version", metadata, "0002", Path(__file__).with_name("migrations"))
+
+_SERIAL = BigInteger().with_variant(Integer, "sqlite")
 
 
 def partial_index(name: str, where: str, *columns: str, unique: bool = False) -> Index:
@@ -30,14 +31,14 @@ def partial_index(name: str, where: str, *columns: str, unique: bool = False) ->
 resources = Table(
     "resources",
     metadata,
-    Column("id", Integer, primary_key=True),
-    Column("scope", Text, nullable=False),
-    Column("resource", Text, nullable=False),
-    Column("external_id", Text),
-    Column("status", Text, nullable=False),
+    Column("id", _SERIAL, primary_key=True),
+    Column("scope", TEXT, nullable=False),
+    Column("resource", TEXT, nullable=False),
+    Column("external_id", TEXT),
+    Column("status", TEXT, nullable=False),
     # JSON as text, so that every database keeps a number's digits.
-    Column("data", Text, nullable=False),
-    Column("observed_usage", Text, nullable=False),
+    Column("data", TEXT, nullable=False),
+    Column("observed_usage", TEXT, nullable=False),
     Column("created_at_ms", BigInteger, nullable=False),
     Column("synced_at_ms", BigInteger, nullable=False),
     Column("released_at_ms", BigInteger),
@@ -57,14 +58,14 @@ resources = Table(
 aliases = Table(
     "resource_aliases",
     metadata,
-    Column("alias", Text, primary_key=True),
-    Column("resource_id", Integer, ForeignKey("resources.id"), primary_key=True),
+    Column("alias", TEXT, primary_key=True),
+    Column("resource_id", _SERIAL, ForeignKey("resources.id"), primary_key=True),
 )
 
 deliveries = Table(
     "webhook_deliveries",
     metadata,
-    Column("digest", Text, primary_key=True),
+    Column("digest", TEXT, primary_key=True),
     Column("received_at_ms", BigInteger, nullable=False),
     Index("webhook_deliveries_by_age", "received_at_ms"),
 )
@@ -72,7 +73,7 @@ deliveries = Table(
 units = Table(
     "sealed_units",
     metadata,
-    Column("doc_hash", Text, primary_key=True),
+    Column("doc_hash", TEXT, primary_key=True),
     Column("unit", LargeBinary, nullable=False),
 )
 
@@ -92,7 +93,7 @@ keys = Table(
     *texts("id", key=True),
     *texts("digest", "tenant", "name", "allow"),
     Column("cap", BigInteger),
-    Column("rate", Integer),
+    Column("rate", BigInteger),
     *integers("created_at_ms"),
     Column("revoked_at_ms", BigInteger),
     Index("api_keys_by_digest", "digest", unique=True),
@@ -111,7 +112,7 @@ tokens = Table(
     metadata,
     *texts("name", key=True),
     Column("sealed", LargeBinary),
-    Column("locked_by", Text),
+    Column("locked_by", TEXT),
     *integers("version", "locked_until_ms"),
 )
 
@@ -129,8 +130,8 @@ runs = Table(
     *texts("id", key=True),
     *texts("tenant", "key", "endpoint", "terms", "day", "state", "flags"),
     *integers("admitted_at_ms", "changed_at_ms", "amount", "vendor_cost", "markup", "reserved"),
-    *(Column(name, Text) for name in ("owner", "wanted", "usage", "error_code", "error")),
-    Column("http_status", Integer),
+    *(Column(name, TEXT) for name in ("owner", "wanted", "usage", "error_code", "error")),
+    Column("http_status", BigInteger),
     *(Column(name, LargeBinary) for name in ("ticket", "request")),
     partial_index("runs_by_ticket", "ticket IS NOT NULL", "ticket", unique=True),
     partial_index("open_runs", IS_OPEN, "state", "owner"),
@@ -143,12 +144,12 @@ FIGURES = ("held", "unresolved", "spent", "vendor_cost", "markup", "calls")
 entries = Table(
     "entries",
     metadata,
-    Column("id", BigInteger().with_variant(Integer, "sqlite"), primary_key=True),
+    Column("id", _SERIAL, primary_key=True),
     *texts("run_id", "kind"),
     *integers("at_ms", *FIGURES),
-    Column("basis", Text),
+    Column("basis", TEXT),
     Column("gap", BigInteger),
-    Column("note", Text),
+    Column("note", TEXT),
     Index("entries_by_run", "run_id"),
 )
 
@@ -170,14 +171,14 @@ jobs = Table(
     metadata,
     *texts("run_id", key=True),
     Column("job", LargeBinary, nullable=False),
-    Column("signal", Text),
-    Index("jobs_by_signal", "signal"),
+    Column("signal", TEXT),
+    Index("jobs_by_signal", "signal", postgresql_using="hash"),  # a B-tree's keys must be short
 )
 
 leases = Table(
     "leases",
     metadata,
     *texts("owner", key=True),
-    Column("place", Text),
+    Column("place", TEXT),
     *integers("pid", "expires_at_ms"),
 )

@@ -169,7 +169,7 @@ def _call_of(run_id: str, access: host.Access) -> _Call:
     from .._ledger import no_such_run
 
     if (row := host.Ledger(access.database).run(run_id)) is None:
-        raise no_such_run(run_id, f" in {access.database.file}")
+        raise no_such_run(run_id, f" in {access.database}")
     access.scope = row.tenant
     return _Call(access, row.endpoint)
 

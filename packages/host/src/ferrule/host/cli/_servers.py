@@ -64,7 +64,7 @@ def _serve(server: AbstractAsyncContextManager[str]) -> None:
 @with_access()
 def serve(address: str, access: host.Access, **options: Any) -> None:
     """Serve tenants over HTTP and MCP, and take webhooks. SIGTERM lets calls finish."""
-    say(f"The ledger is {access.database.file}")
+    say(f"The ledger is {access.database}")
     _serve(host.hosting(access, host=address, say=say, **options))
 
 

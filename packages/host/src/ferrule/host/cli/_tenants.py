@@ -61,7 +61,7 @@ def create(
     elif tenant not in tenants.names() or per:
         raise click.UsageError("A tenant's first key needs --budget DOLLARS or --unlimited.")
     key_id, secret = tenants.create_key(tenant, **key)
-    say(f"{key_id} is a key of {tenant}, in {access.database.file}")
+    say(f"{key_id} is a key of {tenant}, in {access.database}")
     click.echo(secret)
 
 

@@ -5,6 +5,8 @@ from typing import Any
 import sqlalchemy as sa
 from alembic import op
 
+from ferrule.authority.sql import TEXT
+
 revision = "0002"
 down_revision = "0001"
 
@@ -22,7 +24,7 @@ def _columns(kind: Any, names: str, **options: Any) -> list[sa.Column[Any]]:
 def _table(
     name: str, key: str, texts: str = "", integers: str = "", *more: sa.Column[Any], **options: Any
 ) -> None:
-    parts = _columns(sa.Text, key, primary_key=True) + _columns(sa.Text, texts)
+    parts = _columns(TEXT, key, primary_key=True) + _columns(TEXT, texts)
     op.create_table(name, *parts, *_columns(sa.BigInteger, integers), *more, **options)
 
 
@@ -44,7 +46,7 @@ def upgrade() -> None:
         "id",
         "digest tenant name allow",
         "cap? created_at_ms revoked_at_ms?",
-        sa.Column("rate", sa.Integer),
+        sa.Column("rate", sa.BigInteger),
     )
     op.create_index("api_keys_by_digest", "api_keys", ["digest"], unique=True)
     sealed = _columns(sa.LargeBinary, "sealed")
@@ -58,7 +60,7 @@ def upgrade() -> None:
         "tenant key endpoint terms day state flags owner? wanted? usage? error_code? error?",
         "admitted_at_ms changed_at_ms amount vendor_cost markup reserved",
         *_columns(sa.LargeBinary, "ticket? request?"),
-        sa.Column("http_status", sa.Integer),
+        sa.Column("http_status", sa.BigInteger),
         sqlite_with_rowid=False,
     )
     _partial_index("runs_by_ticket", ["ticket"], "ticket IS NOT NULL", True)
@@ -69,5 +71,5 @@ def upgrade() -> None:
     _table("balances", "tenant key span", "", "held spent")
     _table("spending", "tenant day key endpoint", "", _FIGURES)
     _table("jobs", "run_id", "signal?", "", *_columns(sa.LargeBinary, "job"))
-    op.create_index("jobs_by_signal", "jobs", ["signal"])
+    op.create_index("jobs_by_signal", "jobs", ["signal"], postgresql_using="hash")
     _table("leases", "owner", "place?", "pid expires_at_ms")

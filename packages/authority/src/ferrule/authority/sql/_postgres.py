@@ -1,0 +1,220 @@
+"""The back end on a PostgreSQL database, which any number of processes may share."""
+
+import contextlib
+import copy
+import functools
+import math
+import os
+import re
+import threading
+import time
+import zlib
+from collections.abc import Iterator
+from typing import Any, Final
+
+import psycopg
+import sqlalchemy as sa
+from psycopg.conninfo import conninfo_to_dict
+from psycopg.errors import ConnectionTimeout
+from sqlalchemy.exc import DisconnectionError
+
+from ._link import ADAPTERS, Link, SilenceError
+
+_BRIEF_SECONDS: Final = 11  # just past the wait for the lock
+_TIME = b"(extract(epoch FROM clock_timestamp()) * 1000)::bigint"
+_GREETING = (
+    b"SET lock_timeout = '10s'; SET jit = off;"
+    b"SELECT set_config('synchronous_commit', 'on', false)"
+    b" WHERE current_setting('synchronous_commit') = 'off';"
+    b"SELECT pg_backend_pid(), current_setting('server_encoding'), " + _TIME
+)
+# A writer that freezes, or whose machine dies, loses the lock before the others give up on it.
+_BEGIN = (
+    b"BEGIN ISOLATION LEVEL READ COMMITTED;"
+    b"SET LOCAL idle_in_transaction_session_timeout = '8s'; SET LOCAL tcp_user_timeout = '8s';"
+)
+_IS_ACTIVE = "SELECT 1 FROM pg_stat_activity WHERE pid = %s AND state <> ALL(%s)"
+_IDLE = ["idle", "idle in transaction", "idle in transaction (aborted)"]
+
+
+def _local_ms() -> int:
+    return time.time_ns() // 1_000_000
+
+
+def _parse(url: str) -> dict[str, Any]:
+    """The driver's own complaints quote the URL, and it may take part of a password for a host."""
+    with contextlib.suppress(psycopg.Error, UnicodeError):
+        given = conninfo_to_dict(url)
+        shown = f"{given.get('host')} {given.get('dbname')}"
+        if "@" not in shown and re.fullmatch(r"[\d,]*", str(given.get("port", ""))):
+            return given
+    raise ValueError(
+        "the database's URL cannot be read: write it as postgresql://USER:PASSWORD@HOST:PORT/NAME, "
+        "with any `@`, `/`, `%` or space in the password percent-encoded"
+    )
+
+
+class _Server:
+    """Connections to it, its clock, and whether it has been answering."""
+
+    def __init__(self, url: str) -> None:
+        given = _parse(url)
+        port = f":{given['port']}" if "port" in given else ""
+        self.name = f"postgresql://{given.get('host', '')}{port}/{given.get('dbname', '')}"
+        timeout = os.environ.get("PGCONNECT_TIMEOUT", "2")
+        defaults = {"connect_timeout": timeout, "fallback_application_name": "ferrule"}
+        self._options: dict[str, Any] = defaults | given | {"client_encoding": "UTF8"}
+        self.ahead_ms = 0
+        self.failed_at = -math.inf
+        self._is_silent = False
+        self._trying = threading.Lock()
+
+    def _dial(self) -> Link:
+        # With prepared statements, a plan made while a table was small would outlive that.
+        return Link.connect(
+            autocommit=True, prepare_threshold=None, context=ADAPTERS, **self._options
+        )
+
+    def link(self) -> Link:
+        """While the server is silent, one thread waits for it and the others fail at once."""
+        if not self._is_silent:
+            return self._link()
+        if not self._trying.acquire(timeout=0.02):
+            raise psycopg.OperationalError("the server is not answering")
+        try:
+            return self._link()
+        finally:
+            self._trying.release()
+
+    def _link(self) -> Link:
+        try:
+            link = self._dial()
+            try:
+                pid, encoding = self.timed(link, _GREETING)
+                if encoding != "UTF8":
+                    raise psycopg.DataError(f"its encoding is {encoding}: create it with UTF8")
+            except BaseException:
+                link.close()
+                raise
+        except psycopg.OperationalError as error:
+            self.note_failure(error)
+            raise
+        link.is_served = functools.partial(self._serves, pid)
+        self._is_silent = False
+        return link
+
+    def _serves(self, pid: int) -> bool:
+        with contextlib.suppress(psycopg.Error), contextlib.closing(self._dial()) as other:
+            return other.execute(_IS_ACTIVE, [pid, _IDLE]).fetchone() is not None
+        return False
+
+    def note_failure(self, cause: object) -> None:
+        self.failed_at = time.monotonic()
+        self._is_silent = isinstance(cause, SilenceError | ConnectionTimeout)
+
+    def timed(self, link: Link, script: bytes) -> list[Any]:
+        """For a script whose last value is the server's time. Gives the rest of that row."""
+        before = _local_ms()
+        *row, theirs = link.send(script)[-1][0]
+        # It was read between `before` and now. Our figure moves only as far as that demands.
+        self.ahead_ms = min(max(self.ahead_ms, theirs - _local_ms() - 1), theirs - before + 1)
+        return list(row)
+
+
+def _require_open(link: Link, record: object, proxy: object) -> None:
+    """Finds, with no round trip, a pooled connection that the server has since closed."""
+    try:
+        link.pgconn.consume_input()  # its farewell
+        link.pgconn.consume_input()  # and then the end of the stream
+    except psycopg.Error:
+        raise DisconnectionError from None
+
+
+class Postgres:
+    Error = psycopg.Error
+    file = None
+    turn_seconds = 10
+
+    def __init__(self, url: str) -> None:
+        self._server = _Server(url)
+        self._engine = sa.create_engine(
+            "postgresql+psycopg://",
+            creator=self._server.link,
+            isolation_level="AUTOCOMMIT",
+            pool_size=8,
+            max_overflow=-1,
+            pool_use_lifo=True,
+            use_native_hstore=False,
+        )
+        sa.event.listen(self._engine, "checkout", _require_open)
+        self._begin = _BEGIN + _lock("")
+
+    def __str__(self) -> str:
+        return self._server.name
+
+    def open(self) -> contextlib.ExitStack:
+        closing = contextlib.ExitStack()
+        closing.callback(self._engine.dispose)
+        return closing
+
+    def annex(self, name: str) -> "Postgres":
+        annex = copy.copy(self)
+        annex._begin = _BEGIN + b"SET LOCAL synchronous_commit = off;" + _lock(name)
+        return annex
+
+    def now_ms(self) -> int:
+        return _local_ms() + self._server.ahead_ms
+
+    def steady_seconds(self) -> float:
+        return time.monotonic() - self._server.failed_at
+
+    def may_pass(self, cause: object) -> bool:
+        is_refusal = isinstance(cause, psycopg.DataError | psycopg.IntegrityError)
+        is_too_large = str(getattr(cause, "sqlstate", "")).startswith("54")
+        return isinstance(cause, psycopg.Error) and not is_refusal and not is_too_large
+
+    @contextlib.contextmanager
+    def _linked(self) -> Iterator[tuple[sa.Connection, Link]]:
+        with self._engine.connect() as connection:
+            link = connection.connection.dbapi_connection
+            assert isinstance(link, Link)
+            try:
+                yield connection, link
+            except BaseException as error:
+                with contextlib.suppress(psycopg.Error):
+                    link.rollback()
+                if link.closed:
+                    self._server.note_failure(getattr(error, "orig", error))
+                    connection.invalidate()
+                    self._engine.dispose()  # the idle ones would each take as long to fail
+                raise
+
+    @contextlib.contextmanager
+    def connect(self) -> Iterator[sa.Connection]:
+        with self._linked() as (connection, _):
+            yield connection
+
+    @contextlib.contextmanager
+    def snapshot(self) -> Iterator[sa.Connection]:
+        with self._linked() as (connection, link):
+            link.send(b"BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
+            yield connection
+            link.rollback()
+
+    @contextlib.contextmanager
+    def writing(self, brief: bool) -> Iterator[sa.Connection]:
+        with self._linked() as (connection, link):
+            link.patience = _BRIEF_SECONDS if brief else Link.patience
+            self._server.timed(link, self._begin)
+            yield connection
+            # After an error that was caught, COMMIT would roll back and report success.
+            if link.pgconn.transaction_status != psycopg.pq.TransactionStatus.INTRANS:
+                raise psycopg.DataError("a statement failed, so nothing was committed")
+            link.send(b"COMMIT")
+            link.patience = Link.patience
+
+
+def _lock(name: str) -> bytes:
+    """Each later statement takes a new snapshot, and so sees all that earlier holders did."""
+    key = zlib.crc32(f"ferrule {name}".encode())
+    return b"SELECT pg_advisory_xact_lock(%d); SELECT %b" % (key, _TIME)
