@@ -29,6 +29,7 @@ from ._pins import PageState, Report
 from ._port import MAX_PAGE_SIZE, DatasetInfo, DatasetSpec, DatasetStore, Job, Page, Query, Summary
 from ._principals import AuthorizationStatus, Grants, ResourcePrincipal, selected
 from ._store import Datasets
+from ._tables import SCHEMA
 from .sql import Database
 
 __version__ = "0.1.0"
@@ -36,6 +37,7 @@ __contract__ = 1
 
 __all__ = [
     "MAX_PAGE_SIZE",
+    "SCHEMA",
     "AppendCoverage",
     "AuthorizationStatus",
     "Capability",

@@ -98,13 +98,19 @@ def examine(database: Database, generation_id: int) -> None:
         )
         faults = {SUSPECT_COUNT} if count != generation.row_count else set()
         faults |= {"manifest-residency"} if count < generation.row_count else set()
-        stored = connection.execute(postings.select().where(postings.c.generation == generation_id))
+        stored = (
+            postings.select()
+            .where(postings.c.generation == generation_id)
+            .execution_options(yield_per=_BATCH)
+        )
         try:
             # A sum of hashes needs neither order nor memory.
             wanted = sum(
                 hash(one) for batch in _batches(connection, generation_id) for one in batch
             )
-            if wanted != sum(hash((one[0], bytes(one[1]), bytes(one[2]))) for one in stored):
+            if wanted != sum(
+                hash((one[0], bytes(one[1]), bytes(one[2]))) for one in connection.execute(stored)
+            ):
                 faults.add("strand-latch")
         except jsonvalue.NotJsonError:
             faults.add("manifest-residency")

@@ -1,6 +1,7 @@
 """The store's port: what a sync and a query need of whatever keeps datasets."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager
 from datetime import datetime
 from typing import Final, Literal, Protocol
 
@@ -108,11 +109,19 @@ class DatasetStore(Protocol):
     def fail(self, job: Job, reason: str) -> None:
         """Drop what was staged, and record why. That too raises `STALE_FENCE`."""
 
+    def abandon(self, job: Job) -> None:
+        """Drop what was staged, and record nothing."""
+
     def query(self, user: str, query: Query, limit: int = 100, cursor: str | None = None) -> Page:
         """One page. A cursor keeps to the generation that its first page was of."""
 
-    def export(self, user: str, query: Query) -> Iterator[list[bytes]]:
-        """Every matching row's JSON, in batches. The grant is checked before each."""
+    def exporting(
+        self, user: str, query: Query
+    ) -> AbstractContextManager[Callable[[], Iterator[list[bytes]]]]:
+        """A function that gives every matching row's JSON, the same each time, in batches.
+
+        The grant is checked before each batch.
+        """
 
     def report(self, user: str, report_id: str) -> Report: ...
 

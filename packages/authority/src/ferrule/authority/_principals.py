@@ -131,8 +131,8 @@ class Grants:
         self._change(
             _of.id == before.id,
             **given,
-            grant_revision=_of.grant_revision + differs,
-            authorization_epoch=_of.authorization_epoch + regains,
+            grant_revision=_of.grant_revision + int(differs),
+            authorization_epoch=_of.authorization_epoch + int(regains),
         )
         if differs:  # what it spoke for was checked under the old grant
             self._change(_of.via == before.id, grant_revision=_of.grant_revision + 1)

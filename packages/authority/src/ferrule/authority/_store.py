@@ -1,7 +1,7 @@
 """The dataset store, on SQL."""
 
 import contextlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from datetime import datetime
 from typing import Any
 
@@ -84,11 +84,14 @@ class Datasets:
             with self.database.writing() as connection:
                 _staging.record_failure(connection, job, reason)
         finally:
-            staged = generations.update().where(_g.id == job.id, _g.state == "staging")
-            with self.database.writing() as connection:
-                was_staged = connection.execute(staged.values(state="dropped")).rowcount
-            if was_staged:
-                _pruning.discard(self.database, job.id)
+            self.abandon(job)
+
+    def abandon(self, job: Job) -> None:
+        staged = generations.update().where(_g.id == job.id, _g.state == "staging")
+        with self.database.writing() as connection:
+            was_staged = connection.execute(staged.values(state="dropped")).rowcount
+        if was_staged:
+            _pruning.discard(self.database, job.id)
 
     def query(self, user: str, query: Query, limit: int = 100, cursor: str | None = None) -> Page:
         require_page_size(limit)
@@ -120,18 +123,24 @@ class Datasets:
             pin=pin,
         )
 
-    def export(self, user: str, query: Query) -> Iterator[list[bytes]]:
+    @contextlib.contextmanager
+    def exporting(self, user: str, query: Query) -> Iterator[Callable[[], Iterator[list[bytes]]]]:
         plan = Plan(query)
         with self.database.snapshot() as connection:
             pin = find_pin(connection, user, query)
             plan.require_serving(connection, pin, self.database.now_ms())
-            for select in plan.selects(pin, None):
-                for batch in connection.execute(
-                    select.execution_options(yield_per=MAX_PAGE_SIZE)
-                ).partitions():
-                    with self.database.reading() as present:  # the snapshot would not see a change
-                        _gate.revalidate(present, user, [pin])
-                    yield [bytes(row.body) for row in batch]
+
+            def export() -> Generator[list[bytes], None, None]:
+                for select in plan.selects(pin, None):
+                    streamed = select.execution_options(yield_per=MAX_PAGE_SIZE)
+                    with connection.execute(streamed) as found:
+                        for batch in found.partitions(MAX_PAGE_SIZE):
+                            with self.database.reading() as now:  # a snapshot sees no change
+                                _gate.revalidate(now, user, [pin])
+                            yield [bytes(row[2]) for row in batch]
+
+            with contextlib.ExitStack() as begun:
+                yield lambda: begun.enter_context(contextlib.closing(export()))
 
     def report(self, user: str, report_id: str) -> _pins.Report:
         with self.database.snapshot() as connection:

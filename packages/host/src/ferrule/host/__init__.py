@@ -9,6 +9,10 @@ _MODULES = {
     "_calls": ["operate", "record", "resume", "run", "stop"],
     "_catalog": ["Catalog"],
     "_client": ["BlockingClient", "Client"],
+    "_connections": ["Connections"],
+    "_consent_routes": ["connect"],
+    "_eve_sync": ["sync_eve"],
+    "_syncing": ["SyncPlan", "Synced", "sync"],
     "_http": ["hosting"],
     "_ingress": ["Handled", "simulate"],
     "_ledger": ["Ledger", "Selection"],
@@ -32,6 +36,9 @@ if TYPE_CHECKING:
     from ._calls import operate, record, resume, run, stop
     from ._catalog import Catalog
     from ._client import BlockingClient, Client
+    from ._connections import Connections
+    from ._consent_routes import connect
+    from ._eve_sync import sync_eve
     from ._http import hosting
     from ._ingress import Handled, simulate
     from ._ledger import Ledger, Selection
@@ -44,6 +51,7 @@ if TYPE_CHECKING:
     from ._runs import Host, Order, charge_resources, upkeep
     from ._scaffold import new_provider
     from ._settings import Settings
+    from ._syncing import Synced, SyncPlan, sync
     from ._tenants import Caller, Tenants
     from ._vault import Vault
     from ._walks import replay_walk, walk
@@ -66,6 +74,7 @@ __all__ = [
     "Caller",
     "Catalog",
     "Client",
+    "Connections",
     "Handled",
     "Host",
     "Ledger",
@@ -77,9 +86,12 @@ __all__ = [
     "RunError",
     "Selection",
     "Settings",
+    "SyncPlan",
+    "Synced",
     "Tenants",
     "Vault",
     "charge_resources",
+    "connect",
     "estimate",
     "hosting",
     "listening",
@@ -95,6 +107,8 @@ __all__ = [
     "run",
     "simulate",
     "stop",
+    "sync",
+    "sync_eve",
     "upkeep",
     "walk",
 ]

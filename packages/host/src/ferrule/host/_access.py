@@ -42,6 +42,7 @@ class Access:
         scope: str = "local",
         owned: Sequence[OwnedResource] | None = None,
         db: str | Path | None = None,
+        connection: str | None = None,
         temporal: str | None = None,
         clock: "Clock | None" = None,
     ) -> None:
@@ -52,6 +53,8 @@ class Access:
         self.relay = relay
         self.temporal = temporal
         self.scope = scope
+        #: Which of the scope's connections to use, where a provider needs consent.
+        self.connection = connection
         self.owned = owned
         self._db = db
         self._clock = clock

@@ -7,6 +7,8 @@ from typing import Annotated, Any, Final, NamedTuple, TypeAlias
 import msgspec
 from msgspec import UNSET, Meta, UnsetType
 
+from ferrule.authority import MAX_PAGE_SIZE, DatasetInfo, Page, ResourcePrincipal, eve
+from ferrule.authority import Report as KeptReport
 from ferrule.core import ErrorCode, FerruleError, Json, jsonvalue
 
 from ._wire import (
@@ -36,11 +38,22 @@ _Key = Annotated[
         description="A unique text for this call. With it, a repeat is not run or charged again.",
     ),
 ]
+_Connection = Annotated[_Id, Meta(description="Which connected account, where there are several.")]
+_Limit = Annotated[int, Meta(ge=1, le=MAX_PAGE_SIZE)]
+_Names = Annotated[list[_Id], Meta(max_length=100)]
+_WHERE = (
+    'Such as {"city": "Oslo", "age": {"gte": 18}}. Operators: eq, ne, gt, gte, lt, lte, between, '
+    "oneOf, noneOf, exists, missing; on arrays contains, excludes, hasAll. Nest allOf, anyOf, not."
+)
 _GROUP = "(key|provider|endpoint|day|month)"
 
 
 class _Arguments(msgspec.Struct, frozen=True, rename="camel", forbid_unknown_fields=True):
     pass
+
+
+class _Body(_Arguments, frozen=True):
+    """Over HTTP, these come as the request's body."""
 
 
 class CallInput(_Arguments, frozen=True):
@@ -52,9 +65,10 @@ class CallInput(_Arguments, frozen=True):
     headers: dict[str, Any] | None = None
 
 
-class Call(_Arguments, frozen=True):
+class Call(_Body, frozen=True):
     endpoint: _Endpoint
     input: CallInput | None = None
+    connection: _Connection | UnsetType = UNSET
 
 
 class NewRun(Call, frozen=True):
@@ -89,6 +103,53 @@ class OneResource(_Arguments, frozen=True):
     external_id: _Id
 
 
+class NewConnection(_Body, frozen=True):
+    provider: _Id
+    capabilities: _Names = []
+    scopes: _Names = []
+    upgrade: _Id | None = None
+
+
+class OneConnection(_Arguments, frozen=True):
+    connection: _Id
+
+
+class PageQuery(_Body, frozen=True):
+    dataset: _Id
+    connection: _Connection | UnsetType = UNSET
+    where: Annotated[dict[str, Any], Meta(description=_WHERE)] = {}
+    sort: Annotated[_Id, Meta(description="A field; -FIELD for descending.")] | UnsetType = UNSET
+    limit: _Limit = 100
+    cursor: Annotated[_Id, Meta(description="A nextCursor, with its query.")] | UnsetType = UNSET
+
+
+class OneReport(_Arguments, frozen=True):
+    report_id: _Id
+
+
+class InventoryPage(_Body, frozen=True):
+    query: eve.InventoryQuery = msgspec.field(default_factory=eve.InventoryQuery)
+    limit: _Limit = 100
+    cursor: _Id | None = None
+    report: bool = False
+
+
+class Wallets(_Body, frozen=True):
+    owners: _Names = []
+
+
+class Link(msgspec.Struct, frozen=True):
+    url: str
+
+
+class Connected(msgspec.Struct, frozen=True):
+    connections: list[ResourcePrincipal]
+
+
+class Kept(msgspec.Struct, frozen=True):
+    datasets: list[DatasetInfo]
+
+
 class Nothing(_Arguments, frozen=True):
     pass
 
@@ -102,7 +163,7 @@ class Operation(NamedTuple):
 
     @property
     def has_body(self) -> bool:
-        return issubclass(self.arguments, Call)
+        return issubclass(self.arguments, _Body)
 
 
 _RESOURCE = "/v1/resources/{provider}/{slug}/{externalId}"
@@ -141,15 +202,57 @@ OPERATIONS: Final = {
     "release_resource": Operation(
         "DELETE", _RESOURCE, OneResource, Listed, "Give an instance up. This cannot be undone."
     ),
+    "connect": Operation(
+        *("POST", "/v1/connections", NewConnection, Link),
+        "Get a link at which a user consents to the tenant's use of their account.",
+    ),
+    "connections": Operation(
+        "GET", "/v1/connections", Nothing, Connected, "List the tenant's grants."
+    ),
+    "revoke_connection": Operation(
+        *("DELETE", "/v1/connections/{connection}", OneConnection, ResourcePrincipal),
+        "End a grant. Its data, cursors and reports are no longer served.",
+    ),
+    "datasets": Operation(
+        "GET",
+        "/v1/datasets",
+        Nothing,
+        Kept,
+        "List the synced datasets that you can query. It is free.",
+    ),
+    "query": Operation(
+        *("POST", "/v1/queries", PageQuery, Page),
+        "Read a page of a dataset's rows, with the count of all that match. It is free.",
+    ),
+    "report": Operation(
+        "GET",
+        "/v1/reports/{reportId}",
+        OneReport,
+        KeptReport,
+        "Read a report, with its provenance.",
+    ),
+    "eve_inventory": Operation(
+        *("POST", "/v1/eve/inventory", InventoryPage, eve.InventoryQueryResult),
+        "Read a page of EVE items, with a summary of all that match.",
+    ),
+    "eve_wallets": Operation(
+        "POST", "/v1/eve/wallets", Wallets, eve.WalletBalanceResult, "Read EVE wallets' balances."
+    ),
 }
 
 #: Any other code is the vendor's or the connector's failure: a 502.
 STATUSES: Final[dict[str, int]] = {
     ErrorCode.INVALID_INPUT: 400,
+    ErrorCode.INVALID_QUERY: 400,
+    ErrorCode.INVALID_CURSOR: 400,
+    ErrorCode.CONSENT_FAILED: 400,
     ErrorCode.UNAUTHORIZED: 401,
     ErrorCode.BUDGET_EXCEEDED: 402,
     ErrorCode.FORBIDDEN: 403,
+    ErrorCode.AUTHORIZATION_REQUIRED: 403,
     ErrorCode.UNKNOWN_ID: 404,
+    ErrorCode.RECOVERY_REQUIRED: 409,
+    ErrorCode.STALE_DATA: 409,
     ErrorCode.IDEMPOTENCY_CONFLICT: 409,
     ErrorCode.RUN_STOPPED: 409,
     ErrorCode.PAYLOAD_EXPIRED: 410,
@@ -161,6 +264,8 @@ STATUSES: Final[dict[str, int]] = {
     ErrorCode.INTERNAL: 500,
     ErrorCode.STORE_FAILED: 503,
     ErrorCode.UNAVAILABLE: 503,
+    ErrorCode.NOT_SERVING: 503,
+    ErrorCode.REBUILDING: 503,
     ErrorCode.TIMEOUT: 504,
     ErrorCode.RUN_TIMEOUT: 504,
 }

@@ -30,7 +30,10 @@ def operate(
 
     async def hosted() -> _T:
         async with Host(access, stops_at_exit=lambda doc: stops_jobs) as host:
-            return await act(host, await host.operator())
+            caller = msgspec.structs.replace(
+                await host.operator(), connection=host.access.connection
+            )
+            return await act(host, caller)
 
     return block(hosted())
 
@@ -97,6 +100,14 @@ def stop(run_id: str, access: Access | None = None) -> Run:
     return _result(operate(access, call), access)
 
 
+async def run_page(host: Host, caller: Caller, order: Order) -> Run:
+    """A run to its end, with its output decoded. One with no answer is a `RunError`."""
+    run = await _to_its_end(host, caller, await host.admit(caller, order))
+    if run.error or run.http_status is None:
+        raise RunError(run)
+    return _decoded(run, host.offer(caller, order.endpoint).doc.output.exact_numbers)
+
+
 async def walk_pages(
     host: Host,
     caller: Caller,
@@ -112,11 +123,9 @@ async def walk_pages(
     while not state.is_over:
         state.admit(lambda: offer.quote(state.input).charge)
         page = Order(endpoint_id, state.input, next_url=state.url, **order)
-        run = await _to_its_end(host, caller, await host.admit(caller, page))
-        if run.error or run.http_status is None:
-            raise RunError(run)
-        output = _decoded(run, offer.doc.output.exact_numbers).output
-        on_page(state.take(run.http_status, output, run.headers, run.held or run.charge), state)
+        run = await run_page(host, caller, page)
+        cost = run.held or run.charge
+        on_page(state.take(run.http_status or 0, run.output, run.headers, cost), state)
     return state
 
 
@@ -149,10 +158,13 @@ def record(
             {b.id for b in doc.resources.gated().values()} if doc.resources else ()
         ):
             owned += await window.owned(resource)
+        account = host.vendors.account(caller, doc) if doc.auth.consent else None
         async with RecordingTransport(
             origins=access.origins,
-            credentials=host.vendors.credentials(caller, doc.provider),
-            store=access.tokens(),
+            credentials=account.credentials
+            if account
+            else host.vendors.credentials(caller, doc.provider),
+            store=account.tokens if account else access.tokens(),
             max_reply_bytes=catalog.settings.max_reply_bytes,
         ) as transport:
             order: dict[str, Any] = {"on_progress": on_progress, "transport": transport}

@@ -13,6 +13,7 @@ import msgspec
 from msgspec.structs import replace
 from yarl import URL
 
+from ferrule.authority import DatasetInfo, Page
 from ferrule.core import ErrorCode, FerruleError, Json, jsonvalue
 from ferrule.core.http import PLACEHOLDER, split_url
 from ferrule.engine import LoopThread
@@ -130,14 +131,15 @@ class Client:
         self, /, endpoint: str, *, idempotency_key: str | None = None, **input: Json
     ) -> Run:
         """As `run`, but a job comes back while it is still `RUNNING`."""
-        parts = {"endpoint": endpoint, "input": _camel(input), "idempotencyKey": idempotency_key}
+        parts = {"endpoint": endpoint, "connection": input.pop("connection", None)}
+        parts |= {"input": _camel(input), "idempotencyKey": idempotency_key}
         run: Run = await self._ask("run", **parts)
         return run
 
     async def run(
         self, /, endpoint: str, *, idempotency_key: str | None = None, **input: Json
     ) -> Run:
-        """Call an endpoint with any of `body`, `query_params` and `path_params`, to its end."""
+        """Call it with any of `body`, `query_params`, `path_params` and `connection`."""
         run = await self.start(endpoint, idempotency_key=idempotency_key, **input)
         try:
             return await self.wait(run.run_id) if run.kind == "RUNNING" else run
@@ -184,6 +186,14 @@ class Client:
     async def usage(self, by: str = "endpoint") -> list[Spend]:
         return list((await self._ask("usage", by=by)).usage)
 
+    async def datasets(self) -> list[DatasetInfo]:
+        return list((await self._ask("datasets")).datasets)
+
+    async def query(self, /, dataset: str, where: Json = None, **options: Json) -> Page:
+        """One page. `options` are `sort`, `limit`, `cursor` and `connection`."""
+        found: Page = await self._ask("query", dataset=dataset, where=where, **options)
+        return found
+
     async def resources(self) -> list[Listed]:
         return list((await self._ask("resources")).resources)
 
@@ -220,3 +230,4 @@ class BlockingClient(LoopThread):
     estimate, search = _blocking(Client.estimate), _blocking(Client.search)
     inspect, balance = _blocking(Client.inspect), _blocking(Client.balance)
     usage, resources = _blocking(Client.usage), _blocking(Client.resources)
+    datasets, query = _blocking(Client.datasets), _blocking(Client.query)

@@ -12,6 +12,7 @@ from ferrule.core import ErrorCode, FerruleError, Json, RunInput, jsonvalue
 
 from . import _api as api
 from ._api import OPERATIONS, STATUSES, Answer, refused
+from ._data_desk import DataDesk
 from ._ledger import Selection
 from ._runs import Host, Order
 from ._tenants import Caller
@@ -21,9 +22,10 @@ _LOG = logging.getLogger("ferrule.host")
 
 
 class Desk:
-    def __init__(self, host: Host, caller: Caller) -> None:
+    def __init__(self, host: Host, caller: Caller, data: DataDesk | None = None) -> None:
         self._host = host
         self._caller = caller
+        self._data = data or DataDesk(host)
         self._checked_at = self._filled_at = time.monotonic()
         self._allowance = float(caller.rate or 0)
 
@@ -61,7 +63,10 @@ class Desk:
                 arguments = msgspec.convert(given, OPERATIONS[name].arguments, strict=False)
             except ValueError as error:
                 raise FerruleError(ErrorCode.INVALID_INPUT, str(error)[:500]) from None
-            reply = await getattr(self, f"_{name}")(arguments)
+            if own := getattr(self, f"_{name}", None):
+                reply = await own(arguments)
+            else:
+                reply = await getattr(self._data, name)(self._caller, arguments)
         except RunError as error:
             return Answer(STATUSES[error.code], jsonvalue.encode(error.run))
         except FerruleError as error:
@@ -81,7 +86,10 @@ class Desk:
         while True:
             caller = self._caller
             try:
-                admitted = await self._host.admit(caller, order)
+                chosen = (
+                    replace(caller, connection=asked.connection) if asked.connection else caller
+                )
+                admitted = await self._host.admit(chosen, order)
                 break
             except FerruleError as error:
                 if error.code != ErrorCode.STORE_FAILED:
@@ -157,13 +165,14 @@ def _input(call: api.Call) -> RunInput:
 class Desks:
     """One for each key that has been shown to this process."""
 
-    def __init__(self, host: Host) -> None:
+    def __init__(self, host: Host, data: DataDesk) -> None:
         self._host = host
+        self._data = data
         self._known: dict[str, Desk] = {}
 
     async def of(self, secret: str) -> Desk:
         """Raises `UNAUTHORIZED`."""
         if (desk := self._known.get(secret)) is None:
             caller = await asyncio.to_thread(self._host.tenants.bearer, secret)
-            desk = self._known.setdefault(secret, Desk(self._host, caller))
+            desk = self._known.setdefault(secret, Desk(self._host, caller, self._data))
         return desk

@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import os
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 
 import msgspec
 import sqlalchemy as sa
@@ -50,21 +50,48 @@ class StoredTokens:
 
     async def read(self, name: str) -> tuple[Grant | None, int]:
         def find() -> tuple[Grant | None, int]:
-            with self._database.reading() as connection:
+            with self._database.snapshot() as connection:
+                self._reading(connection, name)
                 row = connection.execute(tokens.select().where(tokens.c.name == name)).first()
             if row is None or row.sealed is None:
-                return None, 0
+                return None, row.version if row else 0
             plain = unseal(bytes(row.sealed), f"the token {name}")
             return msgspec.json.decode(plain, type=Grant), row.version
 
         return await asyncio.to_thread(find)
 
     async def swap(self, name: str, version: int, grant: Grant) -> bool:
-        sealed = seal(msgspec.json.encode(grant), f"the token {name}")
-        is_current = tokens.c.version == version
-        return await asyncio.to_thread(
-            self._change, name, is_current, sealed=sealed, version=version + 1
-        )
+        def keep(connection: sa.Connection) -> bool:
+            keep_token(connection, name, grant)
+            return self._swapped(connection, name, grant)
+
+        return await asyncio.to_thread(self._if_current, name, version, keep)
 
     async def note_refusal(self, name: str, version: int) -> None:
-        """The operator gave this token, and hears of its end from the failed call."""
+        await asyncio.to_thread(self._if_current, name, version, lambda c: self._refused(c, name))
+
+    def _if_current(self, name: str, version: int, act: Callable[[sa.Connection], object]) -> bool:
+        with self._database.writing() as connection:
+            found = connection.scalar(sa.select(tokens.c.version).where(tokens.c.name == name))
+            return found == version and bool(act(connection))
+
+    # Each of these is in the transaction of the step that it is named for.
+
+    def _reading(self, connection: sa.Connection, name: str) -> None:
+        pass
+
+    def _swapped(self, connection: sa.Connection, name: str, grant: Grant) -> bool:
+        return True
+
+    def _refused(self, connection: sa.Connection, name: str) -> None:
+        pass
+
+
+def keep_token(connection: sa.Connection, name: str, grant: Grant | None) -> None:
+    """Replace or erase it. A refresh that is under way then finds its version gone."""
+    sealed = grant and seal(msgspec.json.encode(grant), f"the token {name}")
+    newer = tokens.update().values(sealed=sealed, version=tokens.c.version + 1)
+    if not connection.execute(newer.where(tokens.c.name == name)).rowcount and sealed:
+        connection.execute(
+            tokens.insert().values(name=name, sealed=sealed, version=1, locked_until_ms=0)
+        )

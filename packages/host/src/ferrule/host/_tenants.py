@@ -10,7 +10,8 @@ from typing import Any, Final
 import msgspec
 import sqlalchemy as sa
 
-from ferrule.core import EndpointDoc, ErrorCode, FerruleError, Money
+from ferrule.authority import Grants, ResourcePrincipal, selected
+from ferrule.core import EndpointDoc, ErrorCode, FerruleError, Money, SealableDoc
 from ferrule.core.suggest import unknown_id
 
 from ._ledger import Ledger, Period, provider_of
@@ -33,10 +34,40 @@ class Caller(msgspec.Struct, frozen=True, kw_only=True):
     rate: int | None = None
     #: The tenant's own, still encrypted, by provider.
     credentials: Mapping[str, bytes] = {}
+    #: The accounts whose users have consented, and a selector of the one to call with.
+    connections: Sequence[ResourcePrincipal] = ()
+    connection: str | None = None
 
     def reaches(self, name: str) -> bool:
         """Whether the key covers an endpoint or a resource."""
         return not self.allow or name in self.allow or provider_of(name) in self.allow
+
+    def require_whole(self, provider: str) -> None:
+        if self.allow and provider not in self.allow:
+            raise FerruleError(
+                ErrorCode.FORBIDDEN, f"this key is limited to {', '.join(self.allow)}"
+            )
+
+    def connection_for(self, doc: SealableDoc) -> ResourcePrincipal:
+        """Raises `AUTHORIZATION_REQUIRED` unless there is just one, and it has the doc's scopes."""
+        found = [one for one in self.connections if one.provider == doc.provider]
+        if self.connection is not None:
+            (one := selected(found, self.connection)).require_active()
+            found = [one]
+        found = [one for one in found if one.status == "active"]
+        if not found:
+            fault = (
+                f"no account at {doc.provider} is connected: run `ferrule connect {doc.provider}`"
+            )
+        elif found[1:]:
+            fault = f"name the connection, as one of {', '.join(one.external_id for one in found)}"
+        elif missing := sorted(
+            set(doc.auth.oauth.scopes if doc.auth.oauth else ()) - found[0].scopes
+        ):
+            fault = f"the connection lacks {', '.join(missing)}: connect again with --upgrade"
+        else:
+            return found[0]
+        raise FerruleError(ErrorCode.AUTHORIZATION_REQUIRED, fault)
 
     def refusal(self, doc: EndpointDoc) -> str | None:
         if not self.reaches(doc.id):
@@ -44,7 +75,7 @@ class Caller(msgspec.Struct, frozen=True, kw_only=True):
         if self.key and doc.webhook_only:
             return f"only a webhook starts {doc.id}"
         if self.key and doc.account_wide and doc.provider not in self.credentials:
-            if doc.id in self.grants or doc.provider in self.grants:
+            if doc.id in self.grants or doc.provider in self.grants or doc.auth.consent:
                 return None
             return (
                 f"{doc.id} can reach the whole vendor account. The operator can give your tenant "
@@ -89,6 +120,16 @@ def revise(connection: sa.Connection, tenant: str, **changes: object) -> None:
     changing = tenants.update().where(tenants.c.name == tenant)
     if not connection.execute(changing.values(revision=tenants.c.revision + 1, **changes)).rowcount:
         raise unknown_id("tenant", tenant, connection.scalars(sa.select(tenants.c.name)))
+
+
+def announce(connection: sa.Connection, scope: str) -> None:
+    """As `revise`, for a scope that may not be a tenant yet. It becomes one, with no budget."""
+    if _find(connection, scope):
+        revise(connection, scope)
+    else:
+        connection.execute(
+            tenants.insert().values(name=scope, period="total", grants="[]", revision=1)
+        )
 
 
 def _find(connection: sa.Connection, tenant: str) -> sa.Row[Any] | None:
@@ -226,16 +267,21 @@ class Tenants:
                 cap=key.cap,
                 rate=key.rate,
                 credentials=_own_credentials(connection, key.tenant),
+                connections=_connections(connection, key.tenant),
             )
 
     def operator(self, tenant: str) -> Caller:
         """A scope that is no tenant has no budget."""
         with self._database.reading() as connection:
             revision = found.revision if (found := _find(connection, tenant)) else 0
-            own = _own_credentials(connection, tenant)
-        return Caller(tenant=tenant, revision=revision, credentials=own)
+            own, connected = _own_credentials(connection, tenant), _connections(connection, tenant)
+        return Caller(tenant=tenant, revision=revision, credentials=own, connections=connected)
 
 
 def _own_credentials(connection: sa.Connection, tenant: str) -> dict[str, bytes]:
     rows = connection.execute(credentials.select().where(credentials.c.tenant == tenant))
     return {row.provider: bytes(row.sealed) for row in rows}
+
+
+def _connections(connection: sa.Connection, tenant: str) -> list[ResourcePrincipal]:
+    return [one for one in Grants(connection).of(tenant) if one.external_id and not one.via]

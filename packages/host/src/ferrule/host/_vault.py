@@ -8,6 +8,7 @@ import sqlalchemy as sa
 
 from ferrule.core import ErrorCode, FerruleError
 
+from ._connections import note_own_key
 from ._ledger import Selection
 from ._sealing import seal, unseal
 from ._store import Database, moment
@@ -43,7 +44,9 @@ class Vault:
             # Under a second key, half of the store would be closed to each server.
             if other := connection.execute(credentials.select().where(~place).limit(1)).first():
                 open_credential(other.tenant, other.provider, other.sealed)
-            if not connection.execute(credentials.update().where(place).values(row)).rowcount:
+            replaced = connection.execute(credentials.update().where(place).values(row)).rowcount
+            note_own_key(connection, tenant, provider, is_same_account=bool(replaced))
+            if not replaced:
                 _require_idle(connection, tenant, provider)
                 named = {"tenant": tenant, "provider": provider}
                 connection.execute(credentials.insert().values(row | named))
@@ -56,6 +59,7 @@ class Vault:
             ).rowcount:
                 message = f"{tenant} has no credential of its own for {provider}"
                 raise FerruleError(ErrorCode.UNKNOWN_ID, message)
+            note_own_key(connection, tenant, provider, is_same_account=False)
             _require_idle(connection, tenant, provider)
 
     def stored(self) -> list[Stored]:

@@ -2,8 +2,9 @@
 
 import functools
 from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
-from ferrule.core import CredentialField, ErrorCode, FerruleError
+from ferrule.core import CredentialField, ErrorCode, FerruleError, SealableDoc
 from ferrule.core.http import split_url
 from ferrule.engine import (
     Credentials,
@@ -17,9 +18,18 @@ from ferrule.engine import (
 )
 
 from ._access import Access
+from ._connections import ConnectionTokens
 from ._offers import Offer
 from ._tenants import Caller
 from ._vault import open_credential
+
+
+class Account(NamedTuple):
+    """The way to a vendor under one user's consent."""
+
+    credentials: Credentials
+    tokens: ConnectionTokens
+    transport: Transport
 
 
 class Vendors:
@@ -31,6 +41,7 @@ class Vendors:
         self.engine = Engine(self.transport, resources=MemoryResources())
         self.offer = functools.lru_cache(maxsize=4096)(self._offer)
         self._own = functools.lru_cache(maxsize=1024)(self._own_transport)
+        self._accounts: dict[str, tuple[object, Account]] = {}
 
     def _offer(self, endpoint_id: str) -> Offer:
         return Offer.of(self.engine, self.access.catalog, endpoint_id, self._origins)
@@ -44,6 +55,30 @@ class Vendors:
     def transport_of(self, caller: Caller, provider: str) -> Transport:
         sealed = caller.credentials.get(provider)
         return self.transport if sealed is None else self._own(caller.tenant, provider, sealed)
+
+    def account(self, caller: Caller, doc: SealableDoc) -> Account:
+        """For a doc that needs consent. A new grant begins anew, with none of the old tokens."""
+        one, consent = caller.connection_for(doc), doc.auth.consent
+        if not isinstance(self.transport, DirectTransport):
+            raise FerruleError(ErrorCode.BAD_CONFIG, "a relay cannot carry a user's consent")
+        state = (one.grant_revision, caller.credentials.get(doc.provider))
+        if (known := self._accounts.get(one.id)) is None or known[0] != state:
+            client = self.credentials(caller, doc.provider)
+
+            async def credentials(
+                provider: str, fields: Sequence[CredentialField]
+            ) -> Mapping[str, str]:
+                return {**await client(provider, fields), "connection": one.id}
+
+            tokens = ConnectionTokens(self.access.database, consent.identity if consent else None)
+            transport = self.transport.with_credentials(credentials, tokens)
+            known = self._accounts[one.id] = (state, Account(credentials, tokens, transport))
+        return known[1]
+
+    def _transport_for(self, caller: Caller, doc: SealableDoc) -> Transport:
+        if doc.auth.oauth and doc.auth.consent:
+            return self.account(caller, doc).transport
+        return self.transport_of(caller, doc.provider)
 
     def credentials(self, caller: Caller, provider: str) -> Credentials:
         if (sealed := caller.credentials.get(provider)) is None:
@@ -62,14 +97,14 @@ class Vendors:
     def endpoint(
         self, offer: Offer, caller: Caller, transport: Transport | None = None
     ) -> LoadedEndpoint:
-        transport = transport or self.transport_of(caller, offer.doc.provider)
+        transport = transport or self._transport_for(caller, offer.doc)
         if offer.doc.resources is None and transport is self.transport:
             return offer.endpoint
         return offer.endpoint.using(transport, self.access.window(caller.tenant))
 
     def resource(self, resource_id: str, caller: Caller) -> LoadedResource:
         unit = self.access.catalog.seal_resource(resource_id)
-        return Engine(self.transport_of(caller, unit.doc.provider)).load_resource(unit)
+        return Engine(self._transport_for(caller, unit.doc)).load_resource(unit)
 
 
 def _given(values: Mapping[str, str]) -> Credentials:

@@ -157,7 +157,9 @@ class Ingest:
         inside = sa.select(item.c.item_id, tree.c.root).where(mine, item.c.location_id == tree.c.id)
         tree = tree.union_all(inside.where(holds_items))
         with self._datasets.database.snapshot() as connection:
-            for some in connection.execute(sa.select(tree)).partitions(_AT_ONCE):
+            for some in connection.execute(
+                sa.select(tree).execution_options(yield_per=_AT_ONCE)
+            ).partitions(_AT_ONCE):
                 self._project(job, _add_roots, [(job.id, *row) for row in some])
 
     def possible_structures(self, job: Job) -> list[int]:

@@ -17,6 +17,8 @@ from ferrule.core import ErrorCode, FerruleError, jsonvalue
 
 from .._access import Access
 from .._api import OPERATIONS, Answer, refused
+from .._consent_routes import ConsentRoutes
+from .._data_desk import DataDesk
 from .._desk import Desk, Desks, turn_away
 from .._hook_routes import HookRoutes
 from .._ingress import Handled, Ingress
@@ -32,10 +34,12 @@ _Handler = Callable[[web.Request], Awaitable[web.Response]]
 
 
 class _Routes:
-    def __init__(self, host: Host, mcp: McpOverHttp, public_url: str | None) -> None:
+    def __init__(
+        self, host: Host, mcp: McpOverHttp, consent: ConsentRoutes, public_url: str | None
+    ) -> None:
         self._host = host
         self._mcp = mcp
-        self._desks = Desks(host)
+        self._desks = Desks(host, DataDesk(host, consent))
         self._metrics = Metrics(host)
         self._limit = host.access.catalog.policy.max_request_bytes
         self._own_names = {"localhost", "127.0.0.1", "::1", urlsplit(public_url or "").hostname}
@@ -150,7 +154,9 @@ async def hosting(
         async with mcp_over_http(tools, catalog.policy.max_request_bytes) as mcp, upkeep(running):
             app = web.Application()
             hooks.add_to(app.router)
-            _Routes(running, mcp, public_url).add_to(app.router)
+            (consent := ConsentRoutes(running)).add_to(app.router)
+            _Routes(running, mcp, consent, public_url).add_to(app.router)
             app.on_shutdown.append(lambda app: running.drain())
             async with serving(app, host, port) as url, hooks.registered(url, public_url):
+                consent.url = (public_url or url).rstrip("/")
                 yield url

@@ -17,6 +17,11 @@ def _json(schema: object) -> dict[str, object]:
     return {"content": {"application/json": {"schema": schema}}}
 
 
+def _body(operation: Operation) -> type[msgspec.Struct]:
+    """A run's other arguments are in its query and its headers."""
+    return Call if issubclass(operation.arguments, Call) else operation.arguments
+
+
 def _parameters(operation: Operation) -> list[dict[str, object]]:
     found = []
     for field in msgspec.structs.fields(operation.arguments):
@@ -25,7 +30,7 @@ def _parameters(operation: Operation) -> list[dict[str, object]]:
             place = "path"
         elif name == "idempotencyKey":
             name, place = "Idempotency-Key", "header"
-        elif operation.has_body and name in Call.__struct_encode_fields__:
+        elif operation.has_body and name in _body(operation).__struct_encode_fields__:
             continue
         schema = msgspec.json.schema(field.type)
         found.append({"name": name, "in": place, "required": field.required, "schema": schema})
@@ -33,7 +38,8 @@ def _parameters(operation: Operation) -> list[dict[str, object]]:
 
 
 def document(version: str) -> dict[str, Any]:
-    types = list({op.reply: None for op in OPERATIONS.values()} | {Call: None, Refusal: None})
+    bodies = (_body(op) for op in OPERATIONS.values() if op.has_body)
+    types = list(dict.fromkeys([*(op.reply for op in OPERATIONS.values()), *bodies, Refusal]))
     refs, components = msgspec.json.schema_components(types, ref_template=_REF)
     schema = dict(zip(types, refs, strict=True))
     codes = defaultdict(list, {502: ["any other code"]})
@@ -52,7 +58,11 @@ def document(version: str) -> dict[str, Any]:
             "operationId": name,
             "summary": op.summary,
             "parameters": _parameters(op),
-            **({"requestBody": {"required": True, **_json(schema[Call])}} if op.has_body else {}),
+            **(
+                {"requestBody": {"required": True, **_json(schema[_body(op)])}}
+                if op.has_body
+                else {}
+            ),
             "responses": answers | failures,
         }
     for path, summary in [("/healthz", "Whether the host can work."), ("/metrics", "Prometheus.")]:

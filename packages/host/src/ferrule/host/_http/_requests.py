@@ -66,7 +66,7 @@ async def read_arguments(request: web.Request, operation: Operation, limit: int)
         except jsonvalue.NotJsonError as error:
             raise _invalid(f"the body is not JSON in UTF-8: {error}") from None
         if not isinstance(given, dict):
-            raise _invalid('the body must be an object, as in {"endpoint": "...", "input": {}}')
+            raise _invalid("the body must be a JSON object: see /openapi.json")
     elsewhere = [
         *request.match_info.items(),
         *(request.query.items() if request.query_string else ()),

@@ -33,6 +33,7 @@ def _input_schema(name: str) -> dict[str, Any]:
     shared = msgspec.json.schema_components([arguments])[1]
     schema: dict[str, Any] = shared[arguments.__name__]
     del schema["title"]
+    schema.pop("description", None)
     schema["properties"].pop("wait", None)
     if "input" in schema["properties"]:
         parts = {part: {"type": "object"} for part in ("queryParams", "pathParams", "headers")}
@@ -53,7 +54,7 @@ _GENERAL = {
         input_schema=_input_schema(name),
         annotations=None if name in ("run", "stop_run") else _READS,
     )
-    for name in ("search", "inspect", "estimate", *_WAITING, "balance")
+    for name in ("search", "inspect", "estimate", *_WAITING, "balance", "datasets", "query")
 }
 
 

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from ferrule import authority
 from ferrule.authority import sql
 from ferrule.engine import EngineError
 
@@ -16,3 +17,4 @@ class Database(sql.Database):
     def __init__(self, location: str | Path, clock: sql.Clock | None = None) -> None:
         super().__init__(location, clock)
         SCHEMA.ensure(self)
+        authority.SCHEMA.ensure(self)

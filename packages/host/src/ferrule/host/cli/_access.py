@@ -56,6 +56,9 @@ _OPTIONS = {
         metavar="KEY",
         help="The tenant whose budget and resources count. Default: local.",
     ),
+    "connection": click.option(
+        "--connection", metavar="ACCOUNT", help="Which connected account, where there are several."
+    ),
     "owned": click.option(
         "--resources",
         "owned",
@@ -73,6 +76,11 @@ def with_access(*names: str) -> Callable[[Any], Any]:
 def with_store(command: Callable[..., None]) -> Any:
     """For a command that calls no vendor."""
     return _with_options("db")(command)
+
+
+def with_scope(*names: str) -> Callable[[Any], Any]:
+    """For a command that calls no vendor, and reads what one tenant has."""
+    return _with_options("db", "scope", *names)
 
 
 def _with_options(*names: str) -> Callable[[Any], Any]:

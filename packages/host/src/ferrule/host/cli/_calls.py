@@ -113,7 +113,7 @@ class _Call:
     type=click.Path(dir_okay=False, path_type=Path),
     help="Save the output in this new file, and print the rest of the result.",
 )
-@with_access("scope", "owned", "relay")
+@with_access("scope", "connection", "owned", "relay")
 def run(
     endpoint_id: str,
     replay: bool,
@@ -211,7 +211,7 @@ def estimate(endpoint_id: str, catalog: host.Catalog, **parts: Any) -> None:
 @input_parts
 @click.option("--force", is_flag=True, help="Replace a fixture of this name.")
 @click.option("--all", "all_pages", is_flag=True, help="Record every page.")
-@with_access("scope", "owned")
+@with_access("scope", "connection", "owned")
 def record(
     endpoint_id: str, name: str, force: bool, all_pages: bool, access: host.Access, **parts: Any
 ) -> None:

@@ -5,6 +5,8 @@ import io
 import re
 import shutil
 import sys
+import time
+from collections.abc import Iterable
 from datetime import datetime
 from decimal import Decimal
 from typing import Any
@@ -13,6 +15,8 @@ import click
 import msgspec
 
 from ferrule.core import Json, Money, jsonvalue
+
+_BAR = 20
 
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON, not a table.")
 
@@ -29,17 +33,21 @@ def print_listing(entries: list[Json], as_json: bool, *columns: str) -> None:
     if as_json:
         print_json(entries)
         return
-    rows = [[re.sub("(?=[A-Z])", " ", name).upper() for name in columns]]
-    rows += [[_cell(entry.get(name)) for name in columns] for entry in entries]
+    headings = [re.sub("(?=[A-Z])", " ", name).upper() for name in columns]
+    print_table([headings, *([entry.get(name) for name in columns] for entry in entries)])
+
+
+def print_table(cells: Iterable[Iterable[Json]]) -> None:
+    rows = [list(map(_cell, row)) for row in cells]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     click.echo("\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows))
 
 
-def print_csv(entries: list[Json], *columns: str) -> None:
+def print_csv(entries: Iterable[Json], *columns: str, heading: bool = True) -> None:
     """Money is in dollars, as a number."""
     text = io.StringIO()
     rows = ([_field(entry.get(name)) for name in columns] for entry in entries)
-    csv.writer(text).writerows([columns, *rows])
+    csv.writer(text).writerows([*[map(_field, columns)] * heading, *rows])
     click.echo(text.getvalue().encode(), nl=False)
 
 
@@ -86,3 +94,19 @@ class StatusLine:
     def clear(self) -> None:
         if self._rewrites and self._news is not None:
             click.echo("\r\x1b[K", nl=False, err=True)
+
+
+class PageProgress(StatusLine):
+    """A bar, on a terminal alone."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._started = time.monotonic()
+        self.latest = ""
+
+    def advance(self, pages: int, done: float | None, news: str) -> None:
+        self.latest = news
+        if self._rewrites:
+            # With no total, a mark moves along the bar.
+            filled = " " * (pages % _BAR) + "#" if done is None else "#" * int(done * _BAR)
+            self.show(int(time.monotonic() - self._started), f"[{filled:{_BAR}}] {news}")

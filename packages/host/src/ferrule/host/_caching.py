@@ -1,0 +1,54 @@
+"""What a sync remembers of a vendor's cache: how long a read stays fresh, and each page's ETag."""
+
+import re
+from collections.abc import Mapping
+from email.utils import mktime_tz, parsedate_tz
+
+import msgspec
+
+from ferrule.core import EndpointDoc, RunInput
+from ferrule.core.schema import Schema
+
+_LONGEST_SECONDS = 7 * 86_400
+
+
+class Cached(msgspec.Struct, rename="camel"):
+    fresh_until_ms: int = 0
+    #: By page.
+    etags: list[str | None] = []
+
+
+def _seconds(date: str | None) -> int | None:
+    try:
+        return mktime_tz(parsed) if date and (parsed := parsedate_tz(date)) else None
+    except (ValueError, OverflowError):
+        return None
+
+
+def fresh_for(headers: Mapping[str, str], now_ms: int) -> int | None:
+    """In seconds: by `max-age`, or else by `Expires`. None if the reply does not say."""
+    control, age = headers.get("cache-control", "").lower(), headers.get("age", "")
+    if re.search(r"\bno-(cache|store)\b", control):
+        return 0
+    if found := re.search(r"(?<![\w-])max-age=([0-9]{1,10})", control):
+        left = int(found[1]) - (int(age) if re.fullmatch("[0-9]{1,10}", age) else 0)
+    elif expires := _seconds(headers.get("expires")):
+        left = expires - (_seconds(headers.get("date")) or now_ms // 1000)  # by the vendor's clock
+    else:
+        return None
+    return max(0, min(left, _LONGEST_SECONDS))
+
+
+def condition_header(doc: EndpointDoc) -> str | None:
+    """How the endpoint takes an ETag, if a walk through it can do without a page's body."""
+    paging, schema = doc.paging, doc.input.header_params
+    if paging and (paging.items != "$" or any(place[0] == "$" for place in paging.places())):
+        return None
+    if getattr(paging, "last_item", None):  # stored rows are not in the vendor's order
+        return None
+    names = Schema(schema).fields() if schema else ()
+    return next((name for name in names if name.lower() == "if-none-match"), None)
+
+
+def with_header(input: RunInput, name: str, value: str) -> RunInput:
+    return msgspec.structs.replace(input, headers={**input.headers, name: value})

@@ -1,0 +1,142 @@
+"""The pages that a user's browser passes through to connect an account."""
+
+import asyncio
+import contextlib
+import html
+import logging
+import re
+import secrets
+from collections.abc import Callable, Sequence
+
+from aiohttp import web
+
+from ferrule.core import ErrorCode, FerruleError
+
+from ._api import STATUSES
+from ._consenting import Consenting
+from ._runs import Host
+from ._server import serving
+from ._tenants import Caller
+
+_LOG = logging.getLogger("ferrule.host")
+_HEADERS = {
+    "Cache-Control": "no-store",
+    "Content-Security-Policy": "default-src 'none'; frame-ancestors 'none'",
+    "Referrer-Policy": "no-referrer",
+}
+
+
+def _page(text: str, status: int = 200, more: str = "") -> web.Response:
+    body = f"<!doctype html><title>Ferrule</title><p>{html.escape(text)}</p>{more}"
+    content = body.encode(errors="replace")
+    return web.Response(
+        body=content, status=status, content_type="text/html", charset="utf-8", headers=_HEADERS
+    )
+
+
+def _cookie(state: str) -> str:
+    return f"ferrule_consent_{re.sub('[^A-Za-z0-9]', '', state)[:12]}"
+
+
+class ConsentRoutes:
+    """Set `url`, by which browsers reach the server, once it is known.
+
+    Where a link may be sent to anyone, a page first says whose it is: that is `asks`.
+    """
+
+    def __init__(self, host: Host, *, asks: bool = True) -> None:
+        self.consenting = Consenting(host)
+        self.url = ""
+        #: Hears of each attempt's end, by its state.
+        self.on_end: Callable[[str, FerruleError | None], object] = lambda state, error: None
+        self._asks = asks
+
+    def link(self, state: str) -> str:
+        return f"{self.url}/connect/{state}"
+
+    def add_to(self, router: web.UrlDispatcher) -> None:
+        router.add_get("/connect/callback", self._serve, allow_head=False)
+        router.add_get("/connect/{state}", self._serve, allow_head=False)
+        router.add_post("/connect/{state}", self._serve)
+
+    async def _serve(self, request: web.Request) -> web.Response:
+        try:
+            if (state := request.match_info.get("state")) is None:
+                return await self._finish(request)
+            if self._asks and request.method == "GET":
+                return await self._ask(state)
+            return await self._open(request, state)
+        except FerruleError as error:
+            if error.code == ErrorCode.STORE_FAILED:
+                _LOG.error("%s", error)
+                return _page("The host's database cannot be used: try again later.", 503)
+            return _page(str(error), STATUSES.get(error.code, 400))
+
+    async def _ask(self, state: str) -> web.Response:
+        binding = (await self.consenting.status(state))[1]
+        text = (
+            f"This lets the tenant “{binding.user}” use your account at {binding.provider}. "
+            "Go on only if that is you, or someone whom you trust with it."
+        )
+        return _page(text, more='<form method="post"><button>Continue</button></form>')
+
+    async def _open(self, request: web.Request, state: str) -> web.Response:
+        if self._asks and request.headers.get("Sec-Fetch-Site", "same-origin") != "same-origin":
+            raise FerruleError(ErrorCode.FORBIDDEN, "another site cannot press this button")
+        session = request.cookies.get(_cookie(state)) or secrets.token_urlsafe(32)
+        location = await self.consenting.open(state, session, self.link("callback"))
+        response = web.Response(status=303, headers=_HEADERS | {"Location": location})
+        secure = self.url.startswith("https:")
+        response.set_cookie(
+            _cookie(state), session, max_age=900, httponly=True, samesite="Lax", secure=secure
+        )
+        return response
+
+    async def _finish(self, request: web.Request) -> web.Response:
+        state, code = request.query.get("state", ""), request.query.get("code")
+        session = request.cookies.get(_cookie(state), "")
+        try:
+            # A browser that hangs up must not leave a code half exchanged.
+            made = await asyncio.shield(
+                self.consenting.finish(state, session, code, self.link("callback"))
+            )
+        except FerruleError as error:
+            self.on_end(state, error)
+            raise
+        who = f"{made.provider} {made.label}".strip()
+        return _page(f"{who} is connected to {made.user}. You can close this page.")
+
+
+async def connect(
+    host: Host,
+    caller: Caller,
+    provider: str,
+    on_link: Callable[[str, str], object],
+    *,
+    capabilities: Sequence[str] = (),
+    scopes: Sequence[str] = (),
+    upgrading: str | None = None,
+    port: int = 8700,
+    public_url: str | None = None,
+) -> None:
+    """Give `on_link` a link for the user and the callback's URL, and wait for their consent.
+
+    With `public_url`, a `ferrule serve` on the same database serves the pages.
+    """
+    routes, failures = ConsentRoutes(host, asks=False), dict[str, FerruleError | None]()
+    routes.on_end = failures.__setitem__
+    state = await routes.consenting.begin(caller, provider, capabilities, scopes, upgrading)
+    routes.add_to((app := web.Application()).router)
+    async with contextlib.AsyncExitStack() as stack:
+        url = public_url or await stack.enter_async_context(serving(app, "127.0.0.1", port))
+        routes.url = url.rstrip("/")
+        on_link(routes.link(state), routes.link("callback"))
+        status = "pending"
+        while status in ("pending", "exchanging"):  # another process may be the one to end it
+            await asyncio.sleep(0.05)
+            status = (await routes.consenting.status(state))[0]
+    if status != "accepted":
+        code = ErrorCode.CONSENT_FAILED if status == "failed" else ErrorCode.RECOVERY_REQUIRED
+        raise failures.get(state) or FerruleError(
+            code, "the attempt has failed or expired: connect again"
+        )

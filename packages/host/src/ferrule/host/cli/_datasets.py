@@ -1,0 +1,67 @@
+"""`ferrule datasets` and `ferrule doctor`."""
+
+import click
+
+from ferrule import host
+from ferrule.authority import AppendCoverage, DatasetInfo, Datasets
+from ferrule.compiler.cli import Reporting
+from ferrule.core import ErrorCode, FerruleError
+
+from ._access import with_store
+from ._printing import StatusLine, as_json, fields, print_json, print_listing, say
+
+
+@click.command(cls=Reporting)
+@click.argument("action", type=click.Choice(["list", "prune"]), default="list")
+@click.option("--unauthorized", is_flag=True, help="Prune the data of ended grants, too.")
+@as_json
+@with_store
+def datasets(action: str, unauthorized: bool, as_json: bool, access: host.Access) -> None:
+    """List every tenant's datasets, or prune the generations that are not served or pinned."""
+    store = Datasets(access.database)
+    if action == "prune":
+        say(f"{store.prune(unauthorized=unauthorized)} generations were deleted")
+    elif as_json:
+        print_json(store.datasets(None))
+    else:
+        _print_table(store.datasets(None))
+
+
+def _print_table(found: list[DatasetInfo]) -> None:
+    entries = []
+    for one in found:
+        entry = fields(one) | {"tenant": one.user or "(public)", "connection": one.principal}
+        if covered := one.coverage:
+            entry |= {"fetchedAt": covered.fetched_at, "coverage": "snapshot"}
+        if isinstance(covered, AppendCoverage):
+            flaws = f"{len(covered.gaps)} gaps, {covered.conflicts} conflicts"
+            entry["coverage"] = f"from {covered.windows[0][0]:%F %T}, {flaws}"
+        entries.append(entry)
+    columns = ("name", "tenant", "connection", "state", "rows", "fetchedAt", "coverage")
+    print_listing(entries, False, *columns, "generations", "bytes", "failure")
+
+
+@click.command(cls=Reporting)
+@click.option("--repair", is_flag=True, help="Rebuild each index that needs it.")
+@as_json
+@with_store
+def doctor(repair: bool, as_json: bool, access: host.Access) -> None:
+    """Read every dataset's rows and index. It exits with 1 if any reads are not served."""
+    store, status = Datasets(access.database), StatusLine()
+    reports = store.health(deep=True)
+    if repair:
+        for done in store.rebuilding():
+            status.show(0, f"rebuilding an index: {done:,} rows")
+        status.clear()
+        reports = store.health()
+    entries = [
+        fields(one)
+        | {
+            "verdict": one.verdict,
+            "detail": "; ".join(f"{f.invariant}: {f.detail}" for f in one.findings),
+        }
+        for one in reports
+    ]
+    print_listing(entries, as_json, "family", "verdict", "detail")
+    if closed := [one.family for one in reports if not one.serving]:
+        raise FerruleError(ErrorCode.NOT_SERVING, f"these are not served: {', '.join(closed)}")

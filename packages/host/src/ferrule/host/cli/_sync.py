@@ -1,0 +1,83 @@
+"""`ferrule sync`."""
+
+import contextlib
+from collections.abc import Iterator
+from typing import Any
+
+import click
+
+from ferrule import host
+from ferrule.compiler.cli import Reporting
+from ferrule.core import Money, RunInput
+
+from .._reading import Read
+from .._syncing import OnPage
+from ._access import require_redirected, with_access
+from ._options import endpoint, input_parts, micros, read_input
+from ._printing import PageProgress, as_json, fields, print_listing
+
+
+@contextlib.contextmanager
+def showing_progress() -> Iterator[OnPage]:
+    progress = PageProgress()
+
+    def show(name: str, read: Read) -> None:
+        progress.advance(read.count, read.done, f"{name}: {read.rows:,} rows, {read.cost}")
+
+    try:
+        yield show
+    finally:
+        progress.clear()
+
+
+def print_synced(results: list[host.Synced], as_json: bool) -> None:
+    columns = ("dataset", "connection", "state", "pages", "newRows", "cost", "freshUntil")
+    errors = ["error"] * any(one.error for one in results)
+    print_listing(list(map(fields, results)), as_json, *columns, *errors)
+
+
+@click.command(cls=Reporting)
+@endpoint
+@input_parts
+@click.option("--name", metavar="DATASET", help="What to call it. Default: the endpoint's id.")
+@click.option("--append", is_flag=True, help="Add to what it has. Default: replace it whole.")
+@click.option("--identity", metavar="FIELD", help="What tells rows apart. With --append: id.")
+@click.option(
+    "--history-days",
+    type=click.FloatRange(0, 36_500),
+    metavar="N",
+    help="How far back the vendor's list reaches.",
+)
+@click.option(
+    "--max-pages", type=click.IntRange(1), default=100_000, metavar="N", help="Fail past this."
+)
+@click.option("--max-cost", callback=micros, metavar="DOLLARS", help="Fail before passing this.")
+@click.option("--force", is_flag=True, help="Ask even if the vendor's cache has not expired.")
+@as_json
+@with_access("scope", "connection", "relay")
+def sync(
+    endpoint_id: str,
+    append: bool,
+    identity: str | None,
+    max_cost: int | None,
+    as_json: bool,
+    access: host.Access,
+    **options: Any,
+) -> None:
+    """Read every page of ID into a dataset, which changes only once the read is whole."""
+    parts = ("files", "body", "query_params", "path_params", "headers")
+    given = read_input(**{name: options.pop(name) for name in parts})
+    require_redirected(access, access.catalog.seal(endpoint_id).doc)
+    identity = identity or ("id" if append else None)
+    plan = host.SyncPlan(
+        endpoint_id,
+        given or RunInput(),
+        kind="append" if append else "snapshot",
+        identity=identity and (identity if identity.startswith("$") else f"$.{identity}"),
+        connection=access.connection,
+        max_cost=None if max_cost is None else Money(value=max_cost),
+        **options,
+    )
+    with showing_progress() as show:
+        done = host.operate(access, lambda one, caller: host.sync(one, caller, plan, show))
+    print_synced([done], as_json)
