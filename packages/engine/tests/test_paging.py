@@ -195,3 +195,27 @@ def test_a_cursor_can_go_in_the_body_and_a_script_needs_no_await(vendor):
 def test_paging_that_cannot_work_does_not_compile(fails, paging, words):
     with fails("COMPILE_FAILED", words):
         seal(**sections(paging))
+
+
+async def test_a_next_url_may_repeat_a_user_name_that_the_caller_gave(
+    load, vendor, monkeypatch, fails
+):
+    monkeypatch.setenv("ACME_CREDENTIALS_USERNAME", account := "AC0123456789")
+    monkeypatch.setenv("ACME_CREDENTIALS_PASSWORD", "the-password")
+    users = load(
+        auth=Auth(inject=presets.auth.basic()),
+        request=Request(path="/{account}/users"),
+        input=Input(
+            path_params={"properties": {"account": {}}, "required": ["account"]},
+            query_params={"properties": {"by": {}}},
+        ),
+        paging=KINDS["next URL"],
+    )
+    asked = RunInput(path_params={"account": account}, query_params={"by": account})
+    vendor.answers_in_turn(page(1, url=f"/v1/{account}/users?at=1&by={account}"), page(2))
+    assert [user async for user in users.items(asked)] == [1, 2]
+    assert vendor.seen[1].target == f"/v1/{account}/users?at=1&by={account}"
+    vendor.answers(page(1, url=f"/v1/other/{account}"))
+    with fails("BAD_PAGE", "credential"):
+        [user async for user in users.items(asked)]
+    assert len(vendor.seen) == 3

@@ -14,8 +14,10 @@ from . import _styles
 from ._errors import EngineError
 from ._input import invalid
 from ._linking import LinkedUnit
+from ._redaction import _MARK
 
 _FORM, _SIMPLE = Style("form"), Style("simple")
+_REDACTED = _MARK.decode()
 
 
 def quote_path(text: str) -> str:
@@ -78,17 +80,24 @@ class RequestBuilder:
         return with_headers(parts, _headers(given.headers, styles)) if given.headers else parts
 
     def at(self, parts: RequestParts, next_url: str) -> RequestParts:
-        """The same request, at the address that a page gave for the next."""
+        """The same request, at the address that a page gave for the next.
+
+        That address has been redacted, and a Basic user name is often an account's id too.
+        What the caller gave in such a place is put back.
+        """
         url, _, text = next_url.partition("?")
         try:
-            path = quote_path(_plain_path(url, self._origin))
+            path = quote_path(_unredacted(_plain_path(url, self._origin), split_url(parts.url)[1]))
         except ValueError as error:
             raise EngineError(ErrorCode.BAD_PAGE, f"the next URL {error}") from None
         given: list[_styles.Pair] = []
         for name, _, value in (field.partition("=") for field in text.split("&") if field):
             items = tuple(map(unquote_plus, value.split(",")))  # a bare comma is a separator
-            if unquote_plus(name) not in self._request.query:
-                given.append((unquote_plus(name), items if items[1:] else items[0]))
+            if (name := unquote_plus(name)) not in self._request.query:
+                given.append((name, items if items[1:] else items[0]))
+        lost = {name for name, value in given if _REDACTED in "".join(value)}
+        own = [pair for pair in parts.query if pair[0] in lost]
+        given = [pair for pair in given if pair[0] not in dict(own)] + own
         return replace(parts, url=self._origin + path, query=(*given, *self._fixed_query))
 
 
@@ -162,3 +171,13 @@ def _plain_path(url: str, origin: str) -> str:
     if {".", ".."} & set(unquote(path).split("/")):
         raise ValueError("has a `.` or `..` segment")
     return path
+
+
+def _unredacted(path: str, own: str) -> str:
+    segments, originals = path.split("/"), own.split("/")
+    for index, segment in enumerate(segments):
+        if _REDACTED in segment:
+            if index >= len(originals) or segments[:index] != originals[:index]:
+                raise ValueError("has a credential in its path")
+            segments[index] = originals[index]
+    return "/".join(segments)
