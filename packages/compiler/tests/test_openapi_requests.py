@@ -61,7 +61,7 @@ async def test_each_kind_of_body_is_sent_as_its_media_type(tmp_path, vendor):
     }
     api = Imported(tmp_path, vendor, document(paths, schemas={"Upload": upload}))
     seen = await api.sent("form", body={"card": {"n": 1}, "name": "a b"})
-    assert (seen.headers["Content-Type"], seen.body) == (FORM, b"card%5Bn%5D=1&name=a%20b")
+    assert (seen.headers["Content-Type"], seen.body) == (FORM, b"card=%7B%22n%22%3A1%7D&name=a%20b")
     file = {"base64": "AP8=", "filename": "a.png"}
     seen = await api.sent("upload", body={"file": file, "purpose": "test"})
     assert b'filename="a.png"\r\nContent-Type: image/png\r\n\r\n\x00\xff\r\n' in seen.body
@@ -214,3 +214,25 @@ async def test_paging_is_inferred_where_the_document_shows_it(tmp_path, vendor):
         vendor.answers_in_turn(*replies)
         assert await api.items(name) == [a, b]
         assert vendor.seen[-1].target == f"/v1/{name}?{query}"
+
+
+async def test_an_object_in_a_form_is_json_unless_a_style_is_stated(tmp_path, vendor):
+    fields = record(rows={"type": "array", "items": record()}, free={}, text={}, deep=record())
+    operation = takes(fields, FORM, encoding={"deep": {"style": "deepObject"}})
+    api = Imported(tmp_path, vendor, document({"/a": {"post": operation}}))
+    body = {"rows": [{"a": 1}, {"b": [2]}], "free": {"c": None}, "text": "x", "deep": {"d": 3}}
+    assert unquote((await api.sent("a", body=body)).body.decode()) == (
+        'rows={"a":1}&rows={"b":[2]}&free={"c":null}&text=x&deep[d]=3'
+    )
+
+
+async def test_a_form_that_names_no_fields_takes_any(tmp_path, vendor):
+    paths = {
+        "/form": {"post": takes(STRING, FORM)},
+        "/upload": {"post": takes(STRING | {"format": "binary"}, "multipart/form-data")},
+    }
+    api = Imported(tmp_path, vendor, document(paths))
+    assert ["names no fields" in loss.reason for loss in api.report.not_kept] == [True, True]
+    assert (await api.sent("form", body={"text": "a&b"})).body == b"text=a%26b"
+    seen = await api.sent("upload", body={"file": {"base64": "AP8=", "filename": "a.png"}})
+    assert b'name="file"; filename="a.png"' in seen.body

@@ -48,8 +48,15 @@ def _nested_if_need_be(value: Json) -> Style | None:
     return _NESTED if _is_nested(value) else None
 
 
+def _as_json(value: Json) -> Json:
+    return jsonvalue.encode(value).decode() if isinstance(value, dict | list | tuple) else value
+
+
 def _fields(body: dict[str, Json], name: str, style: Style | None) -> Iterator[_styles.Pair]:
-    for pair in _styles.pairs(f"body.{name}", name, body[name], style):
+    value = body[name]
+    if style and style.style == "form" and body_kind(style.content_type or "") == "json":
+        value = list(map(_as_json, value if isinstance(value, list | tuple) else [value]))
+    for pair in _styles.pairs(f"body.{name}", name, value, style):
         if pair[0] != name and pair[0] in body:
             raise invalid(f"body.{name} would be sent as {pair[0]!r}, which is another field.")
         yield pair

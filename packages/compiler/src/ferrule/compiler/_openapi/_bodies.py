@@ -85,7 +85,7 @@ class Body:
             is_text = media_type.startswith("text/") and outline.types == {"string"}
             return schema if is_text and not _holds_bytes(outline) else self._file()
         if outline.types and "object" not in outline.types:
-            raise media.unusable(f"a body in {media_type} must be an object with named fields")
+            return self._unnamed(media, kind == "multipart" and _holds_bytes(outline))
         files = {}
         for name, field in outline.fields.items():
             encoding = media.at("encoding").at(name)
@@ -100,6 +100,15 @@ class Body:
                 self.styles[f"body.{name}"] = style
         return dict(self._with(schema, files)) if files else schema or {"type": "object"}
 
+    def _unnamed(self, media: Node, is_file: bool) -> dict[str, Json]:
+        """A form that the document describes as one value, such as its encoded text."""
+        reason = "this form names no fields, so any are taken"
+        self._document.lose(media, reason + ", and its file is sent as `file`" * is_file)
+        if not is_file:
+            return {"type": "object"}
+        self.styles["body.file"] = Call("Style", "file")
+        return {"type": "object", "properties": {"file": self._file()}}
+
     def _style(self, encoding: Node, field: Outline, stated: str, kind: str) -> Call | None:
         if encoding.members().keys() & {"style", "explode", "allowReserved"}:
             return style_of(self._document, encoding, "body", field.types)
@@ -107,6 +116,9 @@ class Body:
             return Call("Style", "json", content_type=stated if kind == "multipart" else None)
         if stated and kind == "multipart" and not field.types & {"object"}:
             return Call("Style", "form", content_type=stated)
+        inner = field.items.types if field.types == {"array"} else field.types
+        if kind == "form" and (not inner or inner & {"array", "object"}):
+            return Call("Style", "form", content_type="application/json")
         return None
 
     def _file(self) -> dict[str, Json]:
