@@ -236,3 +236,10 @@ async def test_a_form_that_names_no_fields_takes_any(tmp_path, vendor):
     assert (await api.sent("form", body={"text": "a&b"})).body == b"text=a%26b"
     seen = await api.sent("upload", body={"file": {"base64": "AP8=", "filename": "a.png"}})
     assert b'name="file"; filename="a.png"' in seen.body
+
+
+async def test_a_blank_parameter_does_not_cost_the_operation(tmp_path, vendor):
+    paths = {"/a": {"get": {"parameters": [param("", "header"), param("q")]}}}
+    api = Imported(tmp_path, vendor, document(paths))
+    assert (await api.sent("a", query_params={"q": "x"})).target == "/v1/a?q=x"
+    assert [loss.reason for loss in api.report.not_kept] == ["this parameter's name is empty"]

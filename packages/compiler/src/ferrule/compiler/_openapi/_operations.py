@@ -33,9 +33,12 @@ class Operation(NamedTuple):
         for listed in (self.inherited("parameters"), self.node.at("parameters")):
             for node in map(document.resolve, listed.require(list).entries()):
                 name, place = node.text("name"), node.text("in")
-                if not place or not (name or place == "querystring"):
+                if place in ("query", "header") and node.at("name").value == "":
+                    document.lose(node, "this parameter's name is empty")  # an export's blank row
+                elif not place or not (name or place == "querystring"):
                     raise node.unusable("a parameter needs a `name` and an `in`")
-                found[place, name.lower() if place == "header" else name] = node
+                else:
+                    found[place, name.lower() if place == "header" else name] = node
         return list(found.values())
 
 
