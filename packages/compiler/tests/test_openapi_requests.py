@@ -200,6 +200,21 @@ async def test_paging_is_inferred_where_the_document_shows_it(tmp_path, vendor):
     unsure = {
         "no-total": (page, rows, None),
         "no-first": (param("page", kind="integer"), record(data=rows, total_pages=INTEGER), None),
+        "last-from-0": (
+            param("page", schema=INTEGER | {"default": 0}),
+            record(data=rows, last_page=INTEGER),
+            None,
+        ),
+        "offset-from-1": (
+            param("offset", schema=INTEGER | {"default": 1}),
+            record(data=rows, total=INTEGER),
+            None,
+        ),
+        "offset-in-pages": (
+            param("offset", kind="integer", description="The page number."),
+            record(data=rows, total=INTEGER),
+            None,
+        ),
         "two-arrays": (param("cursor"), record(a=rows, b=rows, next_cursor=STRING), None),
     }
     paths = {

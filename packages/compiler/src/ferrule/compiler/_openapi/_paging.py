@@ -113,11 +113,15 @@ def infer_paging(
     counts = {n: one for n, one in params.items() if one[1].types in ({"integer"}, {"number"})}
     pages, items = page.total(*_TOTAL_PAGES), page.total(*_TOTAL_ITEMS)
     number = counts.get("page") or counts.get("pagenumber")
-    if number and (pages or items or has_more) and (first := _first(number[1])) is not None:
+    first = number and _first(number[1])
+    if first == 0 and pages == page.find(["lastpage"], "integer", "number"):
+        pages = None  # counted from 0, it is one less than the total
+    if number and (pages or items or has_more) and first is not None:
         total = {"total_pages": pages} if pages else {"total_items": items}
         start = None if first == 1 else first
         return Call("NumberedPages", param=number[0], first=start, **total, **common)
-    if (offset := counts.get("offset") or counts.get("skip")) and (items or has_more):
+    offset = counts.get("offset") or counts.get("skip")
+    if offset and (items or has_more) and _skips_items(offset[1]):
         return Call("OffsetPages", param=offset[0], total_items=items, **common)
     return Call("LinkPages", **common) if "link" in page.headers and "body" not in inputs else None
 
@@ -132,6 +136,13 @@ def _after_an_id(params: Mapping[str, tuple[str, Outline]]) -> str | None:
 
 def _first(field: Outline) -> int | None:
     """Were this guessed, a walk could miss a page and never say so."""
-    if (default := field.stated("x-default")) in (0, 1):
-        return int(default)
-    return 1 if field.stated("minimum") == 1 else None
+    if field.stated("minimum") == 1:
+        return 1
+    return int(default) if (default := field.stated("x-default")) in (0, 1) else None
+
+
+def _skips_items(field: Outline) -> bool:
+    """Some offsets count pages, and some begin at 1."""
+    otherwise = r"page (number|index)|number of (the )?pages?\b|pages to skip|\b(1|one)-(based|ind)"
+    is_otherwise = re.search(otherwise, field.stated("description") or "", re.IGNORECASE)
+    return not is_otherwise and 1 not in (field.stated("minimum"), field.stated("x-default"))
