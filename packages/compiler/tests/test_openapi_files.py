@@ -276,3 +276,16 @@ def test_a_damaged_document_is_refused_or_gives_source_that_compiles(tmp_path):
             if error.code != "IMPORT_FAILED":
                 raise
     assert len(compile_project(tmp_path).bundle.endpoints) == count > 200
+
+
+def test_yaml_numbers_keep_their_digits(tmp_path):
+    text = YAML.replace("[no, 2024-01-01]", "[07, 08, 1.10, '09', a 010 b]")
+    saved(tmp_path, "a.yaml", text.replace("maximum:", "multipleOf: 0.50, maximum:"))
+    bundle = compile_project(tmp_path).bundle
+    kind = bundle.seal("acme#pets").doc.input.query_params["properties"]["kind"]
+    assert kind["enum"] == ["07", "08", "1.10", "09", "a 010 b"]
+    written = (tmp_path / "connectors/acme/endpoints/get_pets/endpoint.py").read_text()
+    assert ('"maximum": 18446744073709551615' in written, '"multipleOf": 0.5' in written) == (
+        True,
+        True,
+    )

@@ -19,6 +19,8 @@ _MAX_ALIASED = 500_000
 _ANCHOR_OR_ALIAS = re.compile(
     r"""(?<![^\s\[{,:])(?:!\S*[ ]+)?([&*])([^\s,\[\]{}"'\\]+)(?:[ ]+![\w!:./-]*(?=\s))?"""
 )
+# Digits that the parser does not give back: a leading or trailing zero, or more than 64 bits.
+_LOSSY_NUMBER = re.compile(r"(?<=[\s\[,])(?:-?\d{19,}|0\d+|\d+\.\d+0)(?=[\s,\]}]|\Z)", re.ASCII)
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
@@ -59,10 +61,29 @@ def _yaml(text: str, shown: str) -> Any:
     if re.search(rf"^ *(?:[-?:] +){{{_MAX_DEPTH}}}", text, re.MULTILINE):
         raise RecursionError  # the parser would overflow its own stack
     _measure_aliases(text, shown)
-    documents = [one for one in yaml12.parse_yaml(text, multi=True) if one is not None]
+    parsed = yaml12.parse_yaml(text, multi=True)
+    if (marked := _LOSSY_NUMBER.sub(r"n\g<0>", text)) != text:
+        parsed = _respelled(parsed, yaml12.parse_yaml(marked, multi=True))
+    documents = [one for one in parsed if one is not None]
     if documents[1:]:
         raise failure(f"{shown} holds several YAML documents. Keep only the API's.")
     return documents[0] if documents else None
+
+
+def _respelled(value: Any, twin: Any, is_text: bool = False) -> Any:
+    """`twin` is the same value, read with an `n` before each number whose digits are lost.
+
+    Large integers become exact, and a string's `enum: [08, 1.10]` stays as it was typed.
+    """
+    if type(value) in (int, float) and isinstance(twin, str):
+        return twin[1:] if is_text else value if "." in twin else int(twin[1:])
+    if isinstance(value, list):
+        return [_respelled(*pair, is_text) for pair in zip(value, twin, strict=True)]
+    if isinstance(value, dict) and len(value) == len(twin):
+        texts = ("enum", "const", "default", "example") if value.get("type") == "string" else ()
+        pairs = zip(value.items(), twin.values(), strict=True)
+        return {key: _respelled(one, other, key in texts) for (key, one), other in pairs}
+    return value
 
 
 def _measure_aliases(text: str, shown: str) -> None:
