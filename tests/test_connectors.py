@@ -162,6 +162,13 @@ def test_a_chat_is_capped_and_billed_by_its_models_input_cached_and_output_token
     assert vendor.seen[0].json == CHAT | {"max_completion_tokens": 100}
 
 
+def test_reasoning_that_is_counted_only_in_the_total_is_billed_as_output(call):
+    used = {"prompt_tokens": 10, "completion_tokens": 5, "total_tokens": 115}
+    used["prompt_tokens_details"] = None
+    result, _ = call("openai#chat/completions", {"usage": used}, body=CHAT)
+    assert result.usage.units == {"gpt-4o-mini/input-token": 10, "gpt-4o-mini/output-token": 105}
+
+
 def test_a_chat_that_would_stream_or_change_its_rate_is_refused(call, fails):
     for more in ({"stream": True}, {"service_tier": "priority"}):
         with fails("INVALID_INPUT", *more):

@@ -117,9 +117,12 @@ def settle(data: Envelope, utils: Utils) -> Settled:
     model, used = data.input.body["model"], utils.json.get(data.output, "$.usage")
     cached = utils.json.optional_num(used, "$.prompt_tokens_details.cached_tokens") or 0
     cached *= is_openais(model)  # elsewhere, two prices for a model are enough
+    prompt = utils.json.num(used, "$.prompt_tokens")
+    # Some compatible servers bill reasoning as output, but count it only in the total.
+    rest = (utils.json.optional_num(used, "$.total_tokens") or 0) - prompt
     units = {
-        f"{model}/input-token": utils.json.num(used, "$.prompt_tokens") - cached,
-        f"{model}/output-token": utils.json.num(used, "$.completion_tokens"),
+        f"{model}/input-token": prompt - cached,
+        f"{model}/output-token": max(utils.json.num(used, "$.completion_tokens"), rest),
     }
     units |= {f"{model}/cached-input-token": cached} if cached else {}
     return Settled(Usage(units), utils.json.omit(data.output, ["usage"]))
