@@ -128,7 +128,7 @@ async def test_each_operation_is_signed_its_own_way(usual, tmp_path, vendor, fai
 
 async def test_an_option_replaces_the_security_and_hides_the_parameter(tmp_path, vendor, fails):
     source = document({"/a": {"get": {"parameters": [param("api_key")]}}})
-    assert "--auth query:api_key" in run_import(tmp_path, source).notes[0]
+    assert "--auth query:api_key" in run_import(tmp_path, source, auth="none").notes[0]
     api = Imported(tmp_path, vendor, source, auth="query:api_key")
     assert (await api.sent("a")).target == "/v1/a?api_key=the-apiKey"
     assert str(api.report).endswith("Set ACME_API_KEY.")
@@ -258,3 +258,42 @@ async def test_a_blank_parameter_does_not_cost_the_operation(tmp_path, vendor):
     api = Imported(tmp_path, vendor, document(paths))
     assert (await api.sent("a", query_params={"q": "x"})).target == "/v1/a?q=x"
     assert [loss.reason for loss in api.report.not_kept] == ["this parameter's name is empty"]
+
+
+async def test_a_secret_that_no_scheme_names_is_a_credential_and_no_input(tmp_path, vendor):
+    def get(*parameters):
+        return {"get": {"parameters": parameters}}
+
+    paths = {
+        "/pair": get(param("api_key", required=True), param("api_secret", required=True)),
+        "/either": get(param("api_key"), param("X-Api-Key", "header"), param("shop_api_key")),
+        "/bearer": get(param("Authorization", "header", required=True)),
+        "/open": get(),
+    }
+    api = Imported(tmp_path, vendor, document(paths))
+    assert (
+        await api.sent("pair")
+    ).target == "/v1/pair?api_key=the-apiKey&api_secret=the-api_secret"
+    seen = await api.sent("either", query_params={"shop_api_key": "k"})
+    assert (seen.target, seen.headers["X-Api-Key"]) == ("/v1/either?shop_api_key=k", "the-apiKey")
+    assert (await api.sent("bearer")).headers["Authorization"] == "Bearer the-apiKey"
+    assert "the-" not in str((await api.sent("open")).headers)
+    inputs = [api.bundle.seal(name).doc.input.parts() for name in api.bundle.endpoints]
+    assert [name for one in inputs for part in one.values() for name in part["properties"]] == [
+        "shop_api_key"
+    ]
+
+
+async def test_a_required_secret_is_sent_beside_the_operations_own_scheme(tmp_path, vendor):
+    key, about = param("X-Key", "header", required=True), param("api_key", required=True)
+    paths = {
+        "/both": {"get": {"parameters": [key, param("access_token")]}},
+        "/open": {"get": {"parameters": [key], "security": []}},
+        "/keys": {"delete": {"parameters": [about]}},
+    }
+    api = Imported(tmp_path, vendor, document(paths, schemes=SCHEMES, security=[{"basic": []}]))
+    seen = await api.sent("both")
+    assert (seen.headers["X-Key"], seen.headers["Authorization"][:6]) == ("the-key", "Basic ")
+    assert (seen.target, api.bundle.seal("acme#both").doc.input.parts()) == ("/v1/both", {})
+    assert (await api.sent("open")).headers["X-Key"] == "the-apiKey"
+    assert (await api.sent("keys", query_params={"api_key": "k"})).target == "/v1/keys?api_key=k"

@@ -10,13 +10,10 @@ from ._document import Document, Node
 from ._operations import Operation
 from ._printing import Call
 from ._schemas import Schemas
+from ._secrets import LIKE_A_SECRET
 from ._security import Security
 
 _PLACES = {"path": "pathParams", "query": "queryParams", "header": "headers", "cookie": "cookies"}
-_LIKE_A_SECRET = re.compile(
-    r"(.*[-_])?(authorization|(api|subscription)[-_]?(key|token|secret)|(access|auth)[-_]?token)",
-    re.IGNORECASE,
-)
 
 
 def style_of(document: Document, node: Node, place: str, types: set[str]) -> Call | None:
@@ -94,7 +91,7 @@ class Parameters:
     def _is_input(self, node: Node, place: str, name: str) -> bool:
         if self._security.is_secret(place, name) or (place == "query" and name in self.query):
             return False
-        if place != "path" and _LIKE_A_SECRET.fullmatch(name):
+        if place != "path" and LIKE_A_SECRET.fullmatch(name):
             option = "bearer" if name.lower() == "authorization" else f"{place}:{name}"
             if option != "bearer" or not self._security.usual:
                 self._document.notes.add(

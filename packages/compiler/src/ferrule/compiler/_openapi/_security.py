@@ -12,6 +12,7 @@ from ferrule.core.suggest import nearest
 from ._document import Document, Node
 from ._operations import Operation
 from ._report import UnusableError, failure
+from ._secrets import undeclared
 
 _FORMS = "none, bearer, basic, header:NAME, query:NAME, cookie:NAME, client-credentials:URL"
 _FORMS += ", refresh-token:URL"
@@ -31,6 +32,12 @@ class Scheme(NamedTuple):
     @property
     def is_oauth(self) -> bool:
         return self.kind in ("client-credentials", "refresh-token")
+
+    @property
+    def slot(self) -> tuple[str, str]:
+        """The place and the name of the parameter that it fills."""
+        is_named = self.kind in ("cookie", "header", "query")
+        return (self.kind, self.where.lower()) if is_named else ("header", "authorization")
 
 
 #: The schemes that are sent together. With none, nothing is sent.
@@ -52,6 +59,10 @@ class Security:
                 document.lose(node, error.reason)
         self._option = option
         self._override = None if option is None else self._parse(option)
+        #: The parameters that are taken for secrets, though no scheme names them.
+        self._guessed: dict[str, Scheme] = {}
+        if option is None:
+            self._guess(operations)
         lists = [document.root, *(one.node for one in operations)]
         self._is_stated = document.root.at("security").value == [] or any(
             node.at("security").entries() for node in lists
@@ -69,15 +80,27 @@ class Security:
                 "keys differ, import their operations under different names."
             )
 
+    def _guess(self, operations: list[Operation]) -> None:
+        for place, name in undeclared(self._document, operations, bool(self._schemes)):
+            if not self.is_secret(place, name):
+                is_bearer = (place, name.lower()) == ("header", "authorization")
+                label = f"{place} {name}" if name in self._declared | self._guessed else name
+                self._guessed[label] = Scheme("bearer") if is_bearer else _placed(place, name)
+                self._document.notes.add(
+                    f"The {place} parameter {name} is taken for a secret, so it is no input. "
+                    "If that is wrong, import again with --auth."
+                )
+
     def is_secret(self, place: str, name: str) -> bool:
         """Whether a parameter is where some scheme, used or not, puts its secret."""
-        schemes = (*self._schemes.values(), *(self._override or ()))
+        schemes = (*self._schemes.values(), *self._guessed.values(), *(self._override or ()))
         return any((one.kind, one.where.lower()) == (place, name.lower()) for one in schemes)
 
     def of(self, operation: Operation) -> Signing:
         listed = operation.node.at("security")
         if listed.value == []:
-            return ()
+            is_chosen = self._override is not None
+            return () if is_chosen else self._signing(self._completed({}, operation, is_open=True))
         if listed.value is None:
             listed = self._document.root.at("security")
         if isinstance(listed.value, dict):  # one alternative, without its array
@@ -91,12 +114,33 @@ class Security:
             return tuple(_scoped(scheme, asked) for scheme in self._override)
         choices = list(filter(None, choices or self._implied(operation)))
         if not choices:
-            return ()
+            return self._signing(self._completed({}, operation))
         if not (usable := [one for one in choices if one.keys() <= self._schemes.keys()]):
             name = next(name for name in choices[0] if name not in self._schemes)
             state = "cannot be used" if name in self._declared else "is not declared"
             raise listed.unusable(f"the security scheme {name!r} {state}: choose one with --auth")
-        return self._signing(min(usable, key=self._rank))
+        return self._signing(self._completed(min(usable, key=self._rank), operation))
+
+    def _completed(
+        self, choice: dict[str, list[str]], operation: Operation, *, is_open: bool = False
+    ) -> dict[str, list[str]]:
+        """A secret is no input, so one that the operation needs as a parameter must be signed."""
+        required = {
+            (p.text("in"), p.text("name").lower()): p.at("required").value is True
+            for p in operation.parameters(self._document)
+        }
+        named = {name: one for name, one in self._schemes.items() if one.slot[0] == one.kind}
+        listed = {n: one for n, one in (named | self._guessed).items() if one.slot in required}
+        choice, filled = dict(choice), {self._schemes[name].slot for name in choice}
+        for name, scheme in listed.items():
+            if required[scheme.slot] and scheme.slot not in filled:
+                choice[name] = []
+                filled.add(scheme.slot)
+        optional: list[dict[str, list[str]]] = [{name: []} for name in listed if not is_open]
+        return choice or min(optional, key=self._rank, default={})
+
+    def _named(self, name: str) -> Scheme:
+        return self._guessed.get(name) or self._schemes[name]
 
     def _implied(self, operation: Operation) -> list[dict[str, list[str]]]:
         """Documents often declare a scheme, and then list it only as a parameter or not at all."""
@@ -114,23 +158,23 @@ class Security:
         return [{name: []} for name in self._schemes]
 
     def _rank(self, choice: dict[str, list[str]]) -> tuple[int, int]:
-        return len(choice), max(_BY_PREFERENCE.index(self._schemes[name].kind) for name in choice)
+        return len(choice), max(_BY_PREFERENCE.index(self._named(name).kind) for name in choice)
 
     def _signing(self, choice: dict[str, list[str]]) -> Signing:
         if len(choice) == 1:
             ((name, scopes),) = choice.items()
-            if not (scheme := self._schemes[name]).is_oauth and scheme.kind != "basic":
+            if not (scheme := self._named(name)).is_oauth and scheme.kind != "basic":
                 self._keyed.add(name)
             return (_scoped(scheme, scopes),)
         together: dict[tuple[str, str], Scheme] = {}
         for name in sorted(choice):
-            if (scheme := self._schemes[name]).is_oauth:
+            if (scheme := self._named(name)).is_oauth:
                 reason = "beside another scheme, the token is a credential, and is not fetched"
                 self._document.lose(self._declared[name], reason)
                 scheme = Scheme("bearer")
             together.setdefault((scheme.kind, scheme.where), scheme._replace(label=name))
         signing = tuple(together.values())
-        return signing if signing[1:] else (signing[0]._replace(label=""),)
+        return (signing[0]._replace(label=""),) if len(signing) == 1 else signing
 
     def _scheme(self, node: Node) -> Scheme:
         kind = node.text("type").lower()
