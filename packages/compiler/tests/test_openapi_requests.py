@@ -297,3 +297,15 @@ async def test_a_required_secret_is_sent_beside_the_operations_own_scheme(tmp_pa
     assert (seen.target, api.bundle.seal("acme#both").doc.input.parts()) == ("/v1/both", {})
     assert (await api.sent("open")).headers["X-Key"] == "the-apiKey"
     assert (await api.sent("keys", query_params={"api_key": "k"})).target == "/v1/keys?api_key=k"
+
+
+async def test_json_is_asked_for_where_xml_is_offered_too(tmp_path, vendor):
+    reply = {"responses": {"200": {"content": {"application/xml": {}, "application/json": {}}}}}
+    paths = {
+        "/a": {"get": reply},
+        "/b": {"get": reply | {"parameters": [param("accept", "header")]}},
+    }
+    api = Imported(tmp_path, vendor, document(paths))
+    assert (await api.sent("a")).headers["Accept"].startswith("application/json")
+    seen = await api.sent("b", headers={"accept": "application/xml"})
+    assert seen.headers.get_all("Accept") == ["application/xml"]

@@ -82,6 +82,7 @@ class Draft:
             document.lose(callback, "a callback is the vendor's call to you, and is not imported")
         self.describes: dict[str, Json] | None = None
         self.paging: Call | None = None
+        self._headers: dict[str, str] | None = None
 
     def _check_path(self) -> None:
         try:
@@ -108,6 +109,10 @@ class Draft:
             except UnusableError as error:
                 self._document.lose(replies[status], error.reason)
                 continue
+            has_xml = any(re.match(r"(application|text)/xml\b", kind) for kind in offered)
+            if has_xml and "accept" not in map(str.lower, self._parameters.fields["headers"]):
+                # Asked for anything, many such vendors answer in XML.
+                self._headers = {"Accept": "application/json, */*;q=0.1"}
             self.describes = self._schemas.convert(media.at("schema")) or None
             self._infer_paging(list(reply.at("headers").members()))
             return
@@ -136,6 +141,7 @@ class Draft:
                 method=self.operation.method,
                 base_url=None if self.base_url == providers_url else self.base_url,
                 path=self.path,
+                headers=self._headers,
                 query=parameters.query or None,
                 content_type=self.body.content_type,
                 styles=parameters.styles | self.body.styles or None,
