@@ -108,6 +108,18 @@ async def test_a_refusal_after_a_lost_answer_is_unknown_and_not_free(run, vendor
     assert (caught.value.sent, caught.value.usage) == ("unknown", None)
 
 
+@pytest.mark.parametrize("first", [None, 504])
+async def test_a_conflict_with_the_first_attempt_is_waited_out_or_unknown(
+    run, vendor, fails, first
+):
+    in_turn(vendor, first, 409, 200, first, 409, 409, 429, 409)
+    assert (await run(idempotency_header="Idempotency-Key")).usage.units == {"call": 1}
+    with fails("CONNECTION_LOST") as caught:
+        await run(idempotency_header="Idempotency-Key")
+    assert caught.value.sent == "unknown"
+    assert (await run(idempotency_header="Idempotency-Key")).http_status == 409
+
+
 async def test_a_request_that_never_left_is_tried_again(slept, fails):
     async def note(seconds):
         slept.append(seconds)

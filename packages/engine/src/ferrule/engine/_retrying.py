@@ -25,12 +25,14 @@ async def send(
     is_harmless: Callable[[], bool] = lambda: False,
 ) -> Reply:
     """`is_harmless` says whether the request is both idempotent and free."""
-    began, attempt, doubt = time.monotonic(), 0, None
+    began, attempt, doubt, may_be_running = time.monotonic(), 0, None, False
     while True:
         outcome: Reply | EngineError
         try:
             outcome = await transport.execute(unit, request)
-            if outcome.status not in _PASSING and not (doubt and outcome.status >= 300):
+            if may_be_running and outcome.status == 409:
+                outcome = _still_running(unit)
+            elif outcome.status not in _PASSING and not (doubt and outcome.status >= 300):
                 return outcome
         except EngineError as error:
             outcome = error
@@ -46,6 +48,10 @@ async def send(
             doubt = doubt or (None if outcome.retriable else outcome)
         else:
             again = outcome.retriable and outcome.code != ErrorCode.RATE_LIMITED
+        if isinstance(outcome, Reply):
+            may_be_running |= is_keyed and outcome.status != 429
+        else:
+            may_be_running |= is_keyed and outcome.sent == Sent.UNKNOWN
         policy = own.retry or _USUAL
         backoff = policy.backoff_ms / 1000 * 2 ** (attempt - 1)
         wait = max(backoff, _retry_after(outcome)) + random.uniform(0, backoff / 2)
@@ -58,6 +64,15 @@ async def send(
     if doubt or isinstance(outcome, EngineError):
         raise doubt or outcome  # type: ignore[misc]
     return outcome
+
+
+def _still_running(unit: LinkedUnit) -> EngineError:
+    """A 409 is how a vendor says that it is at work on a request with the same key."""
+    message = (
+        f"{unit.origin} answered 409 to a request that was sent again. "
+        "The outcome is unknown: the vendor may have acted on the first, and charged."
+    )
+    return EngineError(ErrorCode.CONNECTION_LOST, message, sent=Sent.UNKNOWN)
 
 
 def _retry_after(outcome: Reply | EngineError) -> float:
