@@ -56,6 +56,7 @@ async def test_each_kind_of_body_is_sent_as_its_media_type(tmp_path, vendor):
         "/upload": {"post": takes(ref("Upload"), "multipart/form-data")},
         "/raw": {"put": takes({"type": "string", "format": "binary"}, "image/png")},
         "/event": {"post": takes({}, "application/cloudevents+json")},
+        "/blank": {"post": takes(record(), "")},
         "/empty": {"get": takes(nothing, FORM, required=False)},
         "/optional": {"post": takes({"type": "object", "required": ["a"]}, required=False)},
     }
@@ -69,6 +70,7 @@ async def test_each_kind_of_body_is_sent_as_its_media_type(tmp_path, vendor):
     assert (seen.headers["Content-Type"], seen.body) == ("image/png", b"\x00\xff")
     seen = await api.sent("event", body=[1])
     assert (seen.headers["Content-Type"], seen.json) == ("application/cloudevents+json", [1])
+    assert (await api.sent("blank", body={"a": 1})).json == {"a": 1}
     seen = await api.sent("empty")
     assert (seen.headers["Content-Type"], seen.body) == (None, b"")
     assert (await api.sent("optional")).body == b""

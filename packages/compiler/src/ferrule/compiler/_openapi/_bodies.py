@@ -67,6 +67,7 @@ class Body:
 
     def _take(self, media_type: str, offered: dict[str, Node]) -> dict[str, Json]:
         media = self._document.resolve(offered[media_type])
+        media_type = media_type.strip() or "application/json"
         schema = self._schemas.convert(media.at("schema"))
         outline, kind = self._schemas.outline(schema), body_kind(media_type)
         is_structured = bool(outline.types - {"string"})
