@@ -56,12 +56,13 @@ async def test_each_kind_of_body_is_sent_as_its_media_type(tmp_path, vendor):
         "/upload": {"post": takes(ref("Upload"), "multipart/form-data")},
         "/raw": {"put": takes({"type": "string", "format": "binary"}, "image/png")},
         "/event": {"post": takes({}, "application/cloudevents+json")},
+        "/blank": {"post": takes(record(), "")},
         "/empty": {"get": takes(nothing, FORM, required=False)},
         "/optional": {"post": takes({"type": "object", "required": ["a"]}, required=False)},
     }
     api = Imported(tmp_path, vendor, document(paths, schemas={"Upload": upload}))
     seen = await api.sent("form", body={"card": {"n": 1}, "name": "a b"})
-    assert (seen.headers["Content-Type"], seen.body) == (FORM, b"card%5Bn%5D=1&name=a%20b")
+    assert (seen.headers["Content-Type"], seen.body) == (FORM, b"card=%7B%22n%22%3A1%7D&name=a%20b")
     file = {"base64": "AP8=", "filename": "a.png"}
     seen = await api.sent("upload", body={"file": file, "purpose": "test"})
     assert b'filename="a.png"\r\nContent-Type: image/png\r\n\r\n\x00\xff\r\n' in seen.body
@@ -69,6 +70,7 @@ async def test_each_kind_of_body_is_sent_as_its_media_type(tmp_path, vendor):
     assert (seen.headers["Content-Type"], seen.body) == ("image/png", b"\x00\xff")
     seen = await api.sent("event", body=[1])
     assert (seen.headers["Content-Type"], seen.json) == ("application/cloudevents+json", [1])
+    assert (await api.sent("blank", body={"a": 1})).json == {"a": 1}
     seen = await api.sent("empty")
     assert (seen.headers["Content-Type"], seen.body) == (None, b"")
     assert (await api.sent("optional")).body == b""
@@ -128,7 +130,7 @@ async def test_each_operation_is_signed_its_own_way(usual, tmp_path, vendor, fai
 
 async def test_an_option_replaces_the_security_and_hides_the_parameter(tmp_path, vendor, fails):
     source = document({"/a": {"get": {"parameters": [param("api_key")]}}})
-    assert "--auth query:api_key" in run_import(tmp_path, source).notes[0]
+    assert "--auth query:api_key" in run_import(tmp_path, source, auth="none").notes[0]
     api = Imported(tmp_path, vendor, source, auth="query:api_key")
     assert (await api.sent("a")).target == "/v1/a?api_key=the-apiKey"
     assert str(api.report).endswith("Set ACME_API_KEY.")
@@ -200,6 +202,21 @@ async def test_paging_is_inferred_where_the_document_shows_it(tmp_path, vendor):
     unsure = {
         "no-total": (page, rows, None),
         "no-first": (param("page", kind="integer"), record(data=rows, total_pages=INTEGER), None),
+        "last-from-0": (
+            param("page", schema=INTEGER | {"default": 0}),
+            record(data=rows, last_page=INTEGER),
+            None,
+        ),
+        "offset-from-1": (
+            param("offset", schema=INTEGER | {"default": 1}),
+            record(data=rows, total=INTEGER),
+            None,
+        ),
+        "offset-in-pages": (
+            param("offset", kind="integer", description="The page number."),
+            record(data=rows, total=INTEGER),
+            None,
+        ),
         "two-arrays": (param("cursor"), record(a=rows, b=rows, next_cursor=STRING), None),
     }
     paths = {
@@ -214,3 +231,83 @@ async def test_paging_is_inferred_where_the_document_shows_it(tmp_path, vendor):
         vendor.answers_in_turn(*replies)
         assert await api.items(name) == [a, b]
         assert vendor.seen[-1].target == f"/v1/{name}?{query}"
+
+
+async def test_an_object_in_a_form_is_json_unless_a_style_is_stated(tmp_path, vendor):
+    fields = record(rows={"type": "array", "items": record()}, free={}, text={}, deep=record())
+    operation = takes(fields, FORM, encoding={"deep": {"style": "deepObject"}})
+    api = Imported(tmp_path, vendor, document({"/a": {"post": operation}}))
+    body = {"rows": [{"a": 1}, {"b": [2]}], "free": {"c": None}, "text": "x", "deep": {"d": 3}}
+    assert unquote((await api.sent("a", body=body)).body.decode()) == (
+        'rows={"a":1}&rows={"b":[2]}&free={"c":null}&text=x&deep[d]=3'
+    )
+
+
+async def test_a_form_that_names_no_fields_takes_any(tmp_path, vendor):
+    paths = {
+        "/form": {"post": takes(STRING, FORM)},
+        "/upload": {"post": takes(STRING | {"format": "binary"}, "multipart/form-data")},
+    }
+    api = Imported(tmp_path, vendor, document(paths))
+    assert ["names no fields" in loss.reason for loss in api.report.not_kept] == [True, True]
+    assert (await api.sent("form", body={"text": "a&b"})).body == b"text=a%26b"
+    seen = await api.sent("upload", body={"file": {"base64": "AP8=", "filename": "a.png"}})
+    assert b'name="file"; filename="a.png"' in seen.body
+
+
+async def test_a_blank_parameter_does_not_cost_the_operation(tmp_path, vendor):
+    paths = {"/a": {"get": {"parameters": [param("", "header"), param("q")]}}}
+    api = Imported(tmp_path, vendor, document(paths))
+    assert (await api.sent("a", query_params={"q": "x"})).target == "/v1/a?q=x"
+    assert [loss.reason for loss in api.report.not_kept] == ["this parameter's name is empty"]
+
+
+async def test_a_secret_that_no_scheme_names_is_a_credential_and_no_input(tmp_path, vendor):
+    def get(*parameters):
+        return {"get": {"parameters": parameters}}
+
+    paths = {
+        "/pair": get(param("api_key", required=True), param("api_secret", required=True)),
+        "/either": get(param("api_key"), param("X-Api-Key", "header"), param("shop_api_key")),
+        "/bearer": get(param("Authorization", "header", required=True)),
+        "/open": get(),
+    }
+    api = Imported(tmp_path, vendor, document(paths))
+    assert (
+        await api.sent("pair")
+    ).target == "/v1/pair?api_key=the-apiKey&api_secret=the-api_secret"
+    seen = await api.sent("either", query_params={"shop_api_key": "k"})
+    assert (seen.target, seen.headers["X-Api-Key"]) == ("/v1/either?shop_api_key=k", "the-apiKey")
+    assert (await api.sent("bearer")).headers["Authorization"] == "Bearer the-apiKey"
+    assert "the-" not in str((await api.sent("open")).headers)
+    inputs = [api.bundle.seal(name).doc.input.parts() for name in api.bundle.endpoints]
+    assert [name for one in inputs for part in one.values() for name in part["properties"]] == [
+        "shop_api_key"
+    ]
+
+
+async def test_a_required_secret_is_sent_beside_the_operations_own_scheme(tmp_path, vendor):
+    key, about = param("X-Key", "header", required=True), param("api_key", required=True)
+    paths = {
+        "/both": {"get": {"parameters": [key, param("access_token")]}},
+        "/open": {"get": {"parameters": [key], "security": []}},
+        "/keys": {"delete": {"parameters": [about]}},
+    }
+    api = Imported(tmp_path, vendor, document(paths, schemes=SCHEMES, security=[{"basic": []}]))
+    seen = await api.sent("both")
+    assert (seen.headers["X-Key"], seen.headers["Authorization"][:6]) == ("the-key", "Basic ")
+    assert (seen.target, api.bundle.seal("acme#both").doc.input.parts()) == ("/v1/both", {})
+    assert (await api.sent("open")).headers["X-Key"] == "the-apiKey"
+    assert (await api.sent("keys", query_params={"api_key": "k"})).target == "/v1/keys?api_key=k"
+
+
+async def test_json_is_asked_for_where_xml_is_offered_too(tmp_path, vendor):
+    reply = {"responses": {"200": {"content": {"application/xml": {}, "application/json": {}}}}}
+    paths = {
+        "/a": {"get": reply},
+        "/b": {"get": reply | {"parameters": [param("accept", "header")]}},
+    }
+    api = Imported(tmp_path, vendor, document(paths))
+    assert (await api.sent("a")).headers["Accept"].startswith("application/json")
+    seen = await api.sent("b", headers={"accept": "application/xml"})
+    assert seen.headers.get_all("Accept") == ["application/xml"]
