@@ -89,3 +89,52 @@ def test_a_base_that_cannot_be_known_is_refused_and_never_passes(tmp_path, fails
     edit(whole / "pyproject.toml", "manifest =", "manifests =")
     with fails("BAD_CONFIG", "manifests"):
         check_versions(whole)
+
+
+def test_a_stray_file_does_not_hold_a_release_to_itself(tmp_path):
+    released(tmp_path, "1.0.0", "v1.0.0")
+    edit(tmp_path / "shop.py", *ADDS)
+    edit(tmp_path / "pyproject.toml", "1.0.0", "1.0.1")
+    contract(tmp_path, "refresh")
+    git(tmp_path, "commit -am More", "tag shop-v1.0.1")
+    write(tmp_path, {"build.log": ""})
+    [check] = check_versions(tmp_path)
+    assert (check.base, len(check.remedies)) == ("v1.0.0", 1)
+
+
+def test_an_edit_on_top_of_a_release_is_held_to_that_release(tmp_path):
+    released(tmp_path, "1.0.0", "v1.0.0")
+    edit(tmp_path / "pyproject.toml", "1.0.0", "1.1.0")
+    git(tmp_path, "commit -am More", "tag v1.1.0")
+    edit(tmp_path / "shop.py", *ADDS)
+    [check] = check_versions(tmp_path)
+    assert (check.base, len(check.remedies)) == ("v1.1.0", 1)
+
+
+def test_a_trunk_of_another_name_is_found_or_is_asked_for(tmp_path, fails):
+    released(tmp_path, "1.0.0")
+    edit(tmp_path / "shop.py", *ADDS)
+    contract(tmp_path, "refresh")
+    git(tmp_path, "branch -m master", "switch -c feature", "commit -am More")
+    assert check_versions(tmp_path)[0].remedies
+    git(tmp_path, "branch -m master trunk")
+    with fails("BAD_CONFIG", "--base"):
+        check_versions(tmp_path)
+
+
+def test_a_manifest_that_moves_or_was_never_committed_opens_no_gate(tmp_path, fails):
+    released(tmp_path, "1.0.0", "v1.0.0")
+    edit(tmp_path / "shop.py", *BREAKS)
+    edit(tmp_path / "pyproject.toml", "contract.json", "api.json")
+    assert check_versions(tmp_path)[0].verdict.bump == "major"
+    git(tmp_path, "commit -am Move")
+    with fails("BAD_CONFIG", "api.json"):
+        check_versions(tmp_path, "HEAD")
+
+
+def test_a_first_requirements_file_excuses_no_break(tmp_path):
+    released(tmp_path, "1.0.0", "v1.0.0")
+    edit(tmp_path / "shop.py", *BREAKS)
+    settings = PYPROJECT.format("1.1.0") + 'required = "required.json"'
+    write(tmp_path, {"pyproject.toml": settings, "required.json": '{"doors": []}'})
+    assert check_versions(tmp_path)[0].remedies

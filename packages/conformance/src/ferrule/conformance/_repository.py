@@ -45,13 +45,18 @@ def _toml(content: bytes, source: object) -> dict[str, Any]:
 
 
 def contracts_of(root: Path) -> list[Contract]:
-    settings = _toml(read(file := root / "pyproject.toml"), file)
-    if not (listed := settings.get("tool", {}).get("ferrule", {}).get("contracts")):
+    file = root / "pyproject.toml"
+    if not (listed := contracts_in(read(file), file)):
         raise _bad(f"{file} has no [[tool.ferrule.contracts]], with `module` and `manifest`")
+    return listed
+
+
+def contracts_in(pyproject: bytes, source: object) -> list[Contract]:
+    listed = _toml(pyproject, source).get("tool", {}).get("ferrule", {}).get("contracts", [])
     try:
         return msgspec.convert(listed, list[Contract])
     except msgspec.ValidationError as error:
-        raise _bad(f"{file}, under [[tool.ferrule.contracts]]: {error}") from None
+        raise _bad(f"{source}, under [[tool.ferrule.contracts]]: {error}") from None
 
 
 def release_of(pyproject: bytes, source: object) -> tuple[str, Version]:
@@ -61,6 +66,12 @@ def release_of(pyproject: bytes, source: object) -> tuple[str, Version]:
         return project["name"], Version(project["version"])
     except (KeyError, TypeError, InvalidVersion):
         raise _bad(f"{source} must state `name` and `version` under [project]") from None
+
+
+def _latest(tags: set[str]) -> str | None:
+    finals = filter(None, (re.search(r"(?:^|-)v([0-9]+(?:\.[0-9]+)*)$", tag) for tag in tags))
+    latest = max(finals, key=lambda found: Version(found[1]), default=None)
+    return latest.string if latest else None
 
 
 class History:
@@ -84,19 +95,29 @@ class History:
             raise _bad(f"git knows no commit {ref!r}. In a shallow clone, fetch it first.")
         return ref
 
-    def base_of(self, name: str) -> str:
-        """The distribution's latest release; before its first, where this branch left main."""
+    def bases_of(self, name: str) -> list[str]:
+        """The distribution's latest release; before its first, where this branch left main.
+
+        A release is held to the one before it, and what was edited on top of it to itself.
+        """
         if self._words("rev-parse", "--is-shallow-repository") == ["true"]:
             raise _bad("a shallow clone may lack the last release: fetch it whole, or give --base")
-        tags = set(self._words("tag", "--merged", "HEAD", "--list", f"{name}-v[0-9]*"))
-        tags = tags or set(self._words("tag", "--merged", "HEAD", "--list", "v[0-9]*"))
-        if not self._words("status", "--porcelain"):  # a release is held to the one before it
-            tags -= set(self._words("tag", "--points-at", "HEAD"))
-        finals = filter(None, (re.search(r"(?:^|-)v([0-9]+(?:\.[0-9]+)*)$", tag) for tag in tags))
-        if latest := max(finals, key=lambda found: Version(found[1]), default=None):
-            return latest.string
-        forks = (self._words("merge-base", "HEAD", ref) for ref in ("origin/main", "main"))
-        return next(filter(None, forks), ["HEAD"])[0][:12]
+        here = set(self._words("tag", "--points-at", "HEAD"))
+        own, plain = (
+            set(self._words("tag", "--merged", "HEAD", "--list", f"{prefix}v[0-9]*"))
+            for prefix in (f"{name}-", "")
+        )
+        earlier = _latest(own - here) or _latest(plain - here)
+        itself = _latest(own & here) or _latest(plain & here)
+        return [base for base in (earlier, itself) if base] or [self._fork()]
+
+    def _fork(self) -> str:
+        for ref in ("origin/main", "main", "origin/master", "master", "origin/HEAD"):
+            if found := self._words("merge-base", "HEAD", ref):
+                return found[0][:12]
+        if len(self._words("branch", "--format=%(refname)")) > 1:
+            raise _bad("there is no release's tag, and no branch named main: give --base")
+        return "HEAD"
 
     def file(self, ref: str, path: str | Path) -> bytes | None:
         return self._git("cat-file", "blob", f"{ref}:./{Path(path).as_posix()}")

@@ -9,7 +9,7 @@ from ferrule.core import ErrorCode, FerruleError
 
 from ._diff import Verdict, diff
 from ._manifest import Manifest, read
-from ._repository import Contract, History, contracts_of, release_of
+from ._repository import Contract, History, contracts_in, contracts_of, release_of
 from ._required import Requirements
 
 
@@ -26,24 +26,37 @@ class VersionCheck(msgspec.Struct, frozen=True, rename="camel"):
 def check_versions(root: Path = Path(), base: str | None = None) -> list[VersionCheck]:
     """Compare each contract that `root`'s pyproject.toml lists, as it is built now, with `base`."""
     contracts, history = contracts_of(root), History(root)
-    return [_check(root, history, one, base and history.require(base)) for one in contracts]
+    checks = []
+    for contract in contracts:
+        pyproject = Path(contract.project, "pyproject.toml")
+        name, version = release_of(read(root / pyproject), pyproject)
+        bases = [history.require(base)] if base else history.bases_of(name)
+        new = contract.emit(root)
+        found = [_check(root, history, contract, new, version, one) for one in bases]
+        checks.append(max(found, key=lambda check: bool(check.remedies)))
+    return checks
 
 
-def _check(root: Path, history: History, contract: Contract, base: str | None) -> VersionCheck:
-    pyproject = Path(contract.project, "pyproject.toml")
-    name, version = release_of(read(root / pyproject), pyproject)
-    base = base or history.base_of(name)
-    kept, released = history.file(base, contract.manifest), history.file(base, pyproject)
+def _check(
+    root: Path, history: History, contract: Contract, new: Manifest, version: Version, base: str
+) -> VersionCheck:
+    # Its files are looked for where the base had them, or moving one would open the gate.
+    listed = contracts_in(history.file(base, "pyproject.toml") or b"", f"{base}:pyproject.toml")
+    then = next((one for one in listed if one.module == contract.module), contract)
+    pyproject, earlier = (Path(one.project, "pyproject.toml") for one in (contract, then))
+    kept, released = history.file(base, then.manifest), history.file(base, earlier)
+    if kept is None and then is not contract:
+        message = f"{base} lists {then.manifest}, but has no such file: give --base one that has"
+        raise FerruleError(ErrorCode.BAD_CONFIG, message)
     if kept is None or released is None:
         return VersionCheck(contract.module, base, None, [])
-    was = release_of(released, f"{base}:{pyproject}")[1]
-    old, new = Manifest.from_json(kept, f"{base}:{contract.manifest}"), contract.emit(root)
+    was = release_of(released, f"{base}:{earlier}")[1]
+    old = Manifest.from_json(kept, f"{base}:{then.manifest}")
     promises: list[Requirements | None] = [None, None]
     if file := contract.required:
-        then = history.file(base, file)
-        promises = [
-            Requirements.from_json(t, file) if t else None for t in (read(root / file), then)
-        ]
+        promises = [Requirements.from_json(read(root / file), file), Requirements.of(old)]
+    if then.required and (text := history.file(base, then.required)):
+        promises[1] = Requirements.from_json(text, f"{base}:{then.required}")
     verdict = diff(old, new, *promises)
 
     # Before 1.0 a minor release may break. A format may too, since each file names its reader.
