@@ -61,7 +61,15 @@ def swallowing(self, rows):
     return find
 
 
+def nameless(self, rows):
+    def find(filter):
+        raise FerruleError("INVALID_QUERY", "this filter cannot be run")
+
+    return find
+
+
 FAULTS = {
+    "a refusal names nothing": (nameless, "is"),
     "only the first operator": (
         scanning(each_test(lambda tests: dict([next(iter(tests.items()))]))),
         "every operator on a field applies",

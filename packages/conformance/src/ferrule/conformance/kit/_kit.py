@@ -43,6 +43,10 @@ def _matching(filter: Json) -> Iterable[dict[str, Json]]:
     return (row for row in ROWS if holds(row))
 
 
+def _names(said: str, token: str) -> bool:
+    return token in re.findall(r"\w+", said)
+
+
 def _require(holds: object, message: str) -> None:
     if not holds:
         raise AssertionError(message)
@@ -85,7 +89,7 @@ class OperatorKit:
 
     def test_a_token_that_is_not_in_the_language_is_refused(self, impostor: str) -> None:
         said = _refusal(self._loaded(), {"v": {impostor: 1}})
-        _require(said and impostor in said, f"{impostor!r} must be refused by name")
+        _require(_names(said or "", impostor), f"{impostor!r} must be refused by name")
 
     def test_an_operator_is_right_or_is_refused_by_name(self, token: str) -> None:
         find = self._loaded()
@@ -97,7 +101,7 @@ class OperatorKit:
                 _require_right(find, filter)
             return
         _require(token in self.may_refuse, f"{token!r} must be served, and is refused: {said}")
-        _require(token in said, f"the refusal of {token!r} does not name it: {said}")
+        _require(_names(said, token), f"the refusal of {token!r} does not name it: {said}")
         hidden = [{"anyOf": [{}, filters[0]]}, {"absent": 1, "not": filters[0]}]
         for store, filter in [
             (self.load([]), filters[0]),
