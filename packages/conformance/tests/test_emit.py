@@ -1,12 +1,13 @@
 import importlib
 import importlib.metadata
+import json
 import sys
 from pathlib import Path
 
 import pytest
 from authoring import write
 
-from ferrule.conformance import diff, emit
+from ferrule.conformance import Requirements, diff, emit
 
 PACKAGES = sorted(path.parent.name for path in Path(__file__).parents[2].glob("*/pyproject.toml"))
 
@@ -155,3 +156,30 @@ def test_two_packages_of_different_names_can_be_compared(tmp_path):
 def test_real_packages_give_their_types(module, door, returns):
     doors = {one.name: one for one in emit(module).doors}
     assert doors[door].signatures[0].returns == returns
+
+
+@pytest.mark.parametrize(("listed", "bump"), [("", "major"), ("Item", "minor")])
+def test_a_class_that_a_required_door_hands_out_is_required_unless_listed(built, listed, bump):
+    rest = "class Page:\n    items: list[Item]\ndef find() -> Page: ..."
+    old, new = (built({"lib.py": f"class Item:\n    {name}: int\n{rest}"}) for name in "ab")
+    marks = {"find": "required", listed: "optional"}
+    doors = [{"name": name, "requirement": mark} for name, mark in marks.items() if name]
+    assert diff(old, new, Requirements.from_json(json.dumps({"doors": doors}))).bump == bump
+
+
+def test_a_setting_is_recorded_as_it_is_where_the_environment_has_none(built, monkeypatch):
+    monkeypatch.setenv("LIB_PORT", "1")
+    [door] = built({"lib.py": "import os\nPORT = int(os.getenv('LIB_PORT', '80'))"}).doors
+    assert door.value == 80
+
+
+def test_a_type_variables_default_counts_under_a_python_that_is_not_given_it(built):
+    source = """
+        import typing
+        if typing.TYPE_CHECKING:
+            T = typing.TypeVar("T", default=int)
+        else:
+            T = typing.TypeVar("T")
+        class Box(typing.Generic[T]): ...
+    """
+    assert built({"lib.py": source}).doors[0].variables[0].default == "..."

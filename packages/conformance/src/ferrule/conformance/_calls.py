@@ -1,6 +1,5 @@
 """Whether every call that worked still works, and gives no more than it gave."""
 
-import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -8,6 +7,7 @@ import msgspec
 
 from ._manifest import Param, Signature
 from ._subtyping import Hierarchy
+from ._variables import solved
 
 _BY_POSITION = ("positional", "either")
 _BY_NAME = ("either", "keyword")
@@ -51,8 +51,8 @@ def compare_calls(old: list[Signature], new: list[Signature], types: Hierarchy) 
     if not old or not new:
         return [Finding(bool(old), "can no longer be called" if old else "can now be called")]
     found = [finding for one in old for finding in _served(one, new, types)]
-    if not found and len(new) > 1 and any(_breaks(_served(one, old, types)) for one in new):
-        found.append(Finding(False, "has a new overload"))
+    if not found and any(_breaks(_served(one, old, types)) for one in new):
+        found.append(Finding(False, "has a new overload" if len(new) > 1 else "is more generic"))
     return list(dict.fromkeys(found))
 
 
@@ -93,25 +93,19 @@ def _with_type(signature: Signature, index: int, arm: str) -> Signature:
 
 
 def _compare(old: Signature, new: Signature, types: Hierarchy) -> Iterator[Finding]:
+    old, new = solved(old, new, types)
     yield from _parameters(old.params, new.params, types)
+    if old.yields != new.yields and not (old.returns and new.returns):
+        yield Finding(True, "now yields" if new.yields else "no longer yields")
+        return
     if old.is_async == new.is_async:
-        yield from given("the return type", old.returns, _returned(old, new), types)
+        yield from given("the return type", old.returns, new.returns, types)
         return
     plain = old if new.is_async else new
     if (plain.returns or "").startswith(("Awaitable", "Coroutine")):
         yield from given("the return type", _awaitable(old), _awaitable(new), types)
     else:
         yield Finding(True, "is now async" if new.is_async else "is no longer async")
-
-
-def _returned(old: Signature, new: Signature) -> str | None:
-    """What `new` returns to the callers of `old`, whose arguments fix its new type variables."""
-    returns = new.returns
-    for was, now in zip(old.params, new.params, strict=False):
-        variable = re.fullmatch(r"(T\d+)(\[.*\])?", now.type or "")
-        if variable and returns and was.type and not re.search(r"\bT\d+\b", was.type):
-            returns = was.type.join(re.split(rf"\b{variable[1]}\b", returns))
-    return returns
 
 
 def _awaitable(one: Signature) -> str | None:
@@ -175,7 +169,7 @@ def _default(label: str, was: Param, now: Param) -> Iterator[Finding]:
         lost = now.default is None
         yield Finding(lost, f"{label} is now {'required' if lost else 'optional'}")
     else:
-        known = "..." not in (was.default, now.default)
+        known = not {"...", "<callable>"} & {was.default, now.default}
         yield Finding(known, f"the default of {label} changed from {was.default} to {now.default}")
 
 

@@ -6,7 +6,7 @@ from typing import Any
 from msgspec import UNSET
 
 from ._calls import Finding, compare_calls, given, taken
-from ._manifest import Door, Probe
+from ._manifest import Door, Probe, Signature
 from ._reading._values import VARIES, spell
 from ._subtyping import Hierarchy
 
@@ -34,6 +34,9 @@ def compare_doors(old: Door, new: Door, types: Hierarchy, *, handed_out: bool) -
     elif old.abstract != new.abstract:
         found.append(Finding(new.abstract, f"is {'now' if new.abstract else 'no longer'} abstract"))
     found += shape
+    found += _generics(old, new, types)
+    if old.final != new.final:
+        found.append(Finding(new.final, f"is {'now' if new.final else 'no longer'} final"))
     found += _values("its value", old.value, new.value)
     for key in sorted(old.layout.keys() | new.layout.keys()):
         plain = old.name.rpartition(".")[2] if key == "encodedAs" else None
@@ -49,6 +52,22 @@ def compare_doors(old: Door, new: Door, types: Hierarchy, *, handed_out: bool) -
             Finding(False, f"{'now' if new.deprecated else 'no longer'} warns of a deprecation")
         )
     return found
+
+
+def _generics(old: Door, new: Door, types: Hierarchy) -> Iterator[Finding]:
+    if old.variables and new.variables:  # otherwise it has only become generic, or ceased to be
+        for one in compare_calls([Signature(old.variables)], [Signature(new.variables)], types):
+            yield Finding(one.breaks, f"type {one.message}")
+    before, after = ({base.partition("[")[0]: base for base in d.bases} for d in (old, new))
+    name = new.type or ""
+    for head in sorted(after.keys() - before.keys()):
+        yield Finding(False, f"is now a {after[head]}")
+    for head, was in before.items():
+        if now := after.get(head):
+            if not (types.fits(was, now) and types.fits(now, was)):
+                yield Finding(True, f"its base changed from {was} to {now}")
+        elif not old.variables and types.is_a(name, head) and not types.fits(name, was):
+            yield Finding(True, f"is no longer a {was}")
 
 
 def _a(kind: str) -> str:

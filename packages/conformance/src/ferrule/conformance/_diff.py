@@ -68,6 +68,13 @@ def diff(
 _WHOLE = ("was removed", "was added", "was promoted", "is no longer required")
 
 
+def _mentioned(door: Door) -> list[str]:
+    """The names in the types that a door takes and gives."""
+    texts = [door.type, door.accepts, *(one.returns for one in door.signatures)]
+    texts += [param.type for one in door.signatures for param in one.params]
+    return re.findall(r"[\w.]+", " ".join(filter(None, texts)))
+
+
 class _Comparison:
     def __init__(self, old: Manifest, new: Manifest) -> None:
         self.old, self.new = old, new
@@ -78,8 +85,8 @@ class _Comparison:
         classes = [door for door in self.doors.values() if door.kind in CLASSES]
         self.types = Hierarchy(
             old.lineage | new.lineage,
-            {door.type or "": members.get(door.name, set()) for door in classes},
-            {door.type or "" for door in classes if door.kind == "protocol"},
+            {door.type or "": door for door in classes},
+            {door.type or "": members.get(door.name, {}) for door in classes},
         )
         outputs = [one.returns for door in old.doors for one in door.signatures]
         outputs += [door.type for door in old.doors if door.kind not in (*CLASSES, "alias")]
@@ -107,7 +114,7 @@ class _Comparison:
                 raise FerruleError(ErrorCode.MISSING_DOOR, message + nearest(name, known))
 
     def promises(self, required: Requirements | None) -> Callable[[str], bool]:
-        """An unlisted door is optional, unless it is a member of a required class."""
+        """An unlisted door is optional, unless a required one has it as a member or a type."""
         marks = self.marks(required) if required else {}
 
         def promised(name: str) -> bool:
@@ -118,6 +125,22 @@ class _Comparison:
             owner = self.doors.get(name.rpartition(".")[0])
             return owner is not None and owner.kind in CLASSES and promised(owner.name)
 
+        classes: dict[str, list[str]] = {}
+        for door in self.old.doors:
+            if door.kind in CLASSES:
+                classes.setdefault(door.type or "", []).append(door.name)
+        members = members_of(self.old)
+        reached = [door for door in self.old.doors if marks.get(door.name)]
+        seen = {door.name for door in reached}
+        for door in reached:  # it grows as it is read
+            found = [name for kind in _mentioned(door) for name in classes.get(kind, ())]
+            own = [name for name in found if self.before[name].type == f"{self.old.module}.{name}"]
+            marks |= {name: True for name in own if name not in marks}
+            inner = members.get(door.name, {}).values() if door.kind in CLASSES else ()
+            for one in (*inner, *(self.before[name] for name in own)):
+                if one.name not in seen and promised(one.name):
+                    seen.add(one.name)
+                    reached.append(one)
         return promised
 
     def findings(self) -> Iterator[tuple[str, Finding]]:
@@ -142,7 +165,9 @@ class _Comparison:
         if old and new:
             if old != new:
                 handed_out = owner is not None and owner.type in self.handed_out
-                yield from compare_doors(old, new, self.types, handed_out=handed_out)
+                variables = self.before[parent].variables if owner else ()
+                types = self.types._replace(fixed=len(variables))
+                yield from compare_doors(old, new, types, handed_out=handed_out)
             if old.kind in CLASSES and new.kind in CLASSES:
                 yield from self._bases(old, new)
         elif name.startswith("_.") and owner is None:

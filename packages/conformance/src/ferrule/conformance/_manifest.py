@@ -30,6 +30,8 @@ class Signature(_Part, frozen=True):
     params: tuple[Param, ...] = ()
     returns: str | None = None
     is_async: bool = msgspec.field(default=False, name="async")
+    #: It is written with `yield`.
+    yields: bool = False
 
 
 class Door(_Part, frozen=True):
@@ -53,6 +55,12 @@ class Door(_Part, frozen=True):
     #: Others implement it.
     abstract: bool = False
     deprecated: bool = False
+    #: A subclass may not override it.
+    final: bool = False
+    #: A class's type variables, each with its bound as its type.
+    variables: tuple[Param, ...] = ()
+    #: The bases to which a class gives type arguments.
+    bases: list[str] = []
 
 
 class Probe(_Part, frozen=True):

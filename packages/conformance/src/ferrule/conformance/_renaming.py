@@ -10,14 +10,14 @@ from typing import Any
 import msgspec
 
 from ._changes import CLASSES
-from ._manifest import Manifest
+from ._manifest import Door, Manifest
 
 
-def members_of(manifest: Manifest) -> dict[str, set[str]]:
-    found: dict[str, set[str]] = {}
+def members_of(manifest: Manifest) -> dict[str, dict[str, Door]]:
+    found: dict[str, dict[str, Door]] = {}
     for door in manifest.doors:
         owner, _, member = door.name.rpartition(".")
-        found.setdefault(owner, set()).add(member)
+        found.setdefault(owner, {})[member] = door
     return found
 
 
@@ -45,8 +45,8 @@ def renamed(old: Manifest, new: Manifest) -> Manifest:
         if isinstance(value, dict):
             return {inner: walk(item, inner) for inner, item in value.items()}
         if isinstance(value, list | tuple):
-            return [walk(item) for item in value]
-        spelled = key in ("accepts", "default", "python", "raises", "returns", "type")
+            return [walk(item, key) for item in value]
+        spelled = key in ("accepts", "bases", "default", "python", "raises", "returns", "type")
         return rename(value) if spelled and isinstance(value, str) else value
 
     plain = walk(msgspec.to_builtins(old))
@@ -70,7 +70,7 @@ def _successor(
     word = name.rpartition(".")[2].lstrip("_")
     found = [other for other in fresh if other.rpartition(".")[2].lstrip("_") == word]
     if not found:
-        had, has = members_of(old).get(name, set()), members_of(new)
-        found = [other for other in fresh if had <= has.get(other, set())]
+        had, has = members_of(old).get(name, {}), members_of(new)
+        found = [other for other in fresh if had.keys() <= has.get(other, {}).keys()]
         found = found if len(found) == 1 else [other for other in found if other[:2] == "_."][:1]
     return found[0] if found else None

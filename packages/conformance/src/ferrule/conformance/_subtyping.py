@@ -9,14 +9,20 @@ import re
 import typing
 from typing import Any, NamedTuple
 
+from ._manifest import Door
+
 _PROMOTED: dict[str, tuple[str, ...]] = dict.fromkeys(
     ("bool", "float", "int"), ("complex", "float", "numbers.Number")
 )
 _PROMOTED |= dict.fromkeys(("bytearray", "bytes", "memoryview"), ("Buffer",))
 _ITEMS = {"str": "str", "bytes": "int", "bytearray": "int", "range": "int"}
+# What type checkers know of standard classes, and the classes themselves do not say.
+_ALSO = {"BinaryIO": "IO[bytes]", "TextIO": "IO[str]", "collections.Counter": "dict[T1, int]"}
+_ALSO |= dict.fromkeys(("io.BufferedReader", "io.BufferedWriter", "io.BytesIO"), "BinaryIO")
+_ALSO |= dict.fromkeys(("io.StringIO", "io.TextIOWrapper"), "TextIO")
 _TIGHTER = dict.fromkeys(("ge", "gt", "min_length"), operator.ge)
 _TIGHTER |= dict.fromkeys(("le", "lt", "max_length"), operator.le)
-_VARIABLE = re.compile(r"T\d+")
+VARIABLE = re.compile(r"\bT\d+\b")
 
 
 class Type(NamedTuple):
@@ -61,6 +67,12 @@ def _literal(node: ast.expr) -> Type:
     return Type("=", (Type(type(value).__name__),), value)
 
 
+def _applied(generic: Type, arguments: tuple[Type, ...]) -> Type:
+    if VARIABLE.fullmatch(generic.head):
+        return dict(enumerate(arguments, 1)).get(int(generic.head[1:]), _ANY)
+    return generic._replace(args=tuple(_applied(part, arguments) for part in generic.args))
+
+
 def standard_class(name: str) -> type | None:
     found = vars(builtins).get(name) or vars(collections.abc).get(name)
     found = vars(typing).get(name) if name.startswith("Supports") else found
@@ -71,8 +83,13 @@ class Hierarchy(NamedTuple):
     """What two manifests know of their classes."""
 
     lineage: dict[str, list[str]]
-    members: dict[str, set[str]]
-    protocols: set[str]
+    #: These two are by a class's name in types.
+    classes: dict[str, Door]
+    members: dict[str, dict[str, Door]]
+    #: How many type variables belong to the class whose member is being compared.
+    fixed: int = 0
+    #: The questions that are being answered. One that is met inside itself is taken to hold.
+    asking: frozenset[tuple[str, str]] = frozenset()
 
     def fits(self, narrow: str, wide: str) -> bool:
         return narrow == wide or self._fits(parse(narrow), parse(wide))
@@ -82,15 +99,44 @@ class Hierarchy(NamedTuple):
         if base in line or any(base in _PROMOTED.get(one, ()) for one in line):
             return True
         known = [cls for one in line if (cls := standard_class(one))]
-        if base in self.protocols:
-            has = self.members.get(name, set()).union(*map(dir, known))
-            return self.members.get(base, set()) <= has
+        if base in self.classes and self.classes[base].kind == "protocol":
+            has = set(self.members.get(name, ())).union(*map(dir, known))
+            return self.members[base].keys() <= has and self._members_fit(name, base)
         if base == "Hashable":
             return name != "Any" and all(
                 cls.__hash__ for cls in known if cls.__module__ == "builtins"
             )
         wide = standard_class(base)
         return wide is not None and any(issubclass(cls, wide) for cls in known)
+
+    def _members_fit(self, name: str, protocol: str) -> bool:
+        if (name, protocol) in self.asking:
+            return True
+        inner, has = self._replace(asking=self.asking | {(name, protocol)}), self.members.get(name)
+        for member, wanted in self.members[protocol].items():
+            if has and member in has:
+                gives, needed = _result(has[member]), _result(wanted)
+                if not gives or not needed or VARIABLE.search(f"{gives} {needed}"):
+                    continue
+                if not inner.fits(gives, needed):
+                    return False
+        return True
+
+    def _seen_as(self, a: Type, b: Type) -> list[Type]:
+        """`a` as its class's definition gives it type arguments, in forms that are a `b`."""
+        if not (door := self.classes.get(a.head)):
+            return []
+        members, views = self.members[a.head], list(map(parse, door.bases))
+        fields = {name: parse(member.type or "Any") for name, member in members.items()}
+        if door.kind == "keys":
+            views = [Type("dict", (Type("str"), Type("|", tuple(fields.values()))))]
+        elif "order" in door.layout and self.is_a(a.head, "tuple"):
+            views = [Type("tuple", tuple(fields.get(n, _ANY) for n in door.layout["order"]))]
+        views = [view for view in views if self.is_a(view.head, b.head)]
+        if not views and "__iter__" in members and self.is_a(b.head, "Iterable"):
+            items = parse(_result(members["__iter__"]) or "Any").args[:1]
+            views = [Type(b.head, items + b.args[1:])] if items else []
+        return [_applied(view, a.args) for view in views]
 
     def _fits(self, a: Type, b: Type) -> bool:
         if a == b or b.head == "Any" or b.head == "object" or a.head == "Never":
@@ -99,17 +145,16 @@ class Hierarchy(NamedTuple):
             return all(self._fits(arm, b) for arm in a.args)
         if b.head == "|" and any(self._fits(a, arm) for arm in b.args):
             return True
-        if _VARIABLE.fullmatch(b.head):
-            bound = b.args[0] if b.args else _ANY
-            if _VARIABLE.fullmatch(a.head):
-                return a.head == b.head and self._fits(a.args[0] if a.args else _ANY, bound)
-            return self._fits(a, bound)
+        if VARIABLE.fullmatch(b.head):  # it is the caller who chooses what a variable is
+            return a.head == b.head
         if b.head == "Annotated":
             limits = a.value if a.head == "Annotated" else {}
             kept = all(_holds(name, limits.get(name), limit) for name, limit in b.value.items())
             return kept and self._fits(a, b.args[0])
-        if a.head in ("=", "Annotated") or _VARIABLE.fullmatch(a.head):
+        if a.head in ("=", "Annotated") or VARIABLE.fullmatch(a.head):
             return bool(a.args) and self._fits(a.args[0], b)
+        if a.head in _ALSO and self._fits(_applied(parse(_ALSO[a.head]), a.args), b):
+            return True
         return self.is_a(a.head, b.head) and self._arguments_fit(a, b)
 
     def _arguments_fit(self, a: Type, b: Type) -> bool:
@@ -125,10 +170,13 @@ class Hierarchy(NamedTuple):
                 return self._fits(Type("|", items), b.args[0])
             return items == given and self._each_fits(given, b.args)
         if a.head != b.head:
+            if (a.head, b.head) not in self.asking and (views := self._seen_as(a, b)):
+                inner = self._replace(asking=self.asking | {(a.head, b.head)})
+                return any(inner._fits(view, b) for view in views)
             if a.head in _ITEMS:
                 given = (Type(_ITEMS[a.head]),)
             elif not given and a.head in self.lineage:
-                return True  # a manifest does not hold the arguments of a class's bases
+                return True  # nothing says what it holds
             given = given[-1:] if a.head == "Coroutine" else given[: len(b.args)]
         return self._each_fits(given or (_ANY,) * len(b.args), b.args)
 
@@ -140,6 +188,14 @@ class Hierarchy(NamedTuple):
 
     def _each_fits(self, a: tuple[Type, ...], b: tuple[Type, ...]) -> bool:
         return len(a) == len(b) and all(map(self._fits, a, b))
+
+
+def _result(member: Door) -> str | None:
+    """What reading or calling a member gives, where that is one known type."""
+    if len(member.signatures) != 1:
+        return member.type
+    [one] = member.signatures
+    return f"Coroutine[Any, Any, {one.returns or 'Any'}]" if one.is_async else one.returns
 
 
 def _holds(name: str, has: Any, wanted: Any) -> bool:

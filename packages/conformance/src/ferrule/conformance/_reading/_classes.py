@@ -6,15 +6,25 @@ import enum
 import functools
 import inspect
 import types
+import typing
 from collections.abc import Iterator
 from typing import Any
 
 from ._fields import fields_of, is_frozen
 from ._names import Names, is_standard
-from ._scopes import Function, Written, bindings, member_of, scope_of
-from ._signatures import Json, constructor, declared, is_deprecated, own_roots, signatures
-from ._types import Speller
-from ._values import record, steady
+from ._scopes import Function, Scope, Written, bindings, member_of, scope_of
+from ._signatures import (
+    Json,
+    behind_wrapper,
+    constructor,
+    declared,
+    is_deprecated,
+    own_roots,
+    signatures,
+)
+from ._types import Arms, Speller, show
+from ._values import record
+from ._written import steady
 
 _OPERATORS = "add and floordiv lshift matmul mod mul or pow rshift sub truediv xor"
 _PROTOCOLS = (
@@ -24,7 +34,7 @@ _PROTOCOLS = (
 _SPECIAL = {f"__{name}__" for name in _PROTOCOLS.split()} | {
     f"__{side}{name}__" for name in _OPERATORS.split() for side in ("", "r", "i")
 }
-_CODES = ("code", "error_code", "status_code")
+_CODES = ("code", "errno", "error_code", "exit_code", "status", "status_code")
 
 
 def class_doors(name: str, cls: type, stub: Written | None, names: Names) -> Iterator[Json]:
@@ -65,7 +75,8 @@ class _Class:
             "hashable": cls.__hash__ is not None and (not config or config.frozen or not config.eq),
             "generic": bool(vars(cls).get("__parameters__")),
             "comparable": config.eq if config else cls.__eq__ is not object.__eq__,
-            "ordered": config.order if config else self._is_ordered(),
+            "ordered": config.order if config else self._defines("__lt__", "__gt__"),
+            "ordered by <=": config.order if config else self._defines("__le__", "__ge__"),
             "runtime-checkable": self.is_protocol and getattr(cls, "_is_runtime_protocol", False),
         }
         door: Json = {"name": name, "kind": self._kind(), "deprecated": is_deprecated(cls)}
@@ -81,11 +92,32 @@ class _Class:
             wire |= {"tagField": config.tag_field, "tag": config.tag}
         door["layout"] = {key: value for key, value in wire.items() if value != []}
         door["strict"] = bool(config and config.forbid_unknown_fields)
-        return door
+        return door | self._generics()
 
-    def _is_ordered(self) -> bool:
-        owner = next(base for base in self.cls.__mro__ if "__lt__" in vars(base))
-        return owner is not object and owner is not dict
+    def _defines(self, *methods: str) -> bool:
+        owners = {next(base for base in self.cls.__mro__ if m in vars(base)) for m in methods}
+        return not owners <= {object, dict}
+
+    def _generics(self) -> Json:
+        speller, variables = Speller(self.names, self.cls), []
+        given = vars(self.cls).get("__parameters__")
+        for number, one in enumerate(given if isinstance(given, tuple) else (), 1):
+            limits = getattr(one, "__constraints__", ()) or [getattr(one, "__bound__", None) or Any]
+            arms = [speller.arms(limit, scope_of(self.cls.__module__)) for limit in limits]
+            variables.append(
+                {"name": f"T{number}", "kind": "positional", "type": show(Arms().union(*arms))}
+                | ({"default": "..."} if _has_default(one, self.cls) else {})
+            )
+        bases = {speller.text(base, scope) for base, scope in self._given_arguments(self.cls)}
+        return {"variables": variables, "bases": sorted(base for base in bases if "[" in base)}
+
+    def _given_arguments(self, cls: type) -> Iterator[tuple[Any, Scope]]:
+        for base in vars(cls).get("__orig_bases__", cls.__bases__):
+            origin: Any = typing.get_origin(base)
+            if origin and origin.__name__ not in ("Generic", "Protocol"):
+                yield base, scope_of(cls.__module__)
+            elif base in self.bases:
+                yield from self._given_arguments(base)
 
     def _kind(self) -> str:
         if issubclass(self.cls, enum.Enum):
@@ -128,7 +160,9 @@ class _Class:
         if isinstance(value, property | functools.cached_property | types.DynamicClassAttribute):
             door = self._property(value, stub)
         elif not isinstance(value, type) and (callable(function) or hasattr(value, "keywords")):
-            door = self._method(name, value, function, stub)
+            source = owner and scope_of(owner.__module__).written(f"{owner.__qualname__}.{name}")
+            door = self._method(name, value, function, stub or behind_wrapper(function, source))
+            door["final"] = getattr(function, "__final__", False) is True
         else:
             door = self._attribute(name, owner, value, stub)
         if name in self.codes and "value" not in door:
@@ -155,6 +189,7 @@ class _Class:
         door: Json = {"kind": "attribute", "type": read.get("returns")}
         if read.get("async"):
             door["type"] = f"Awaitable[{door['type'] or 'Any'}]"
+            door["layout"] = {"async": True}
         if not cached and value.fset:
             params = signatures(value.fset, None, self.names, self.cls, skip=1)[0]["params"]
             door["accepts"] = (params and params[0].get("type")) or door["type"]
@@ -173,7 +208,7 @@ class _Class:
         if owner and name not in self.fields and not hasattr(type(value), "__get__"):
             source = scope_of(owner.__module__).written(f"{owner.__qualname__}.{name}")
             plain = value.value if name in _CODES and isinstance(value, enum.Enum) else value
-            door["value"] = steady(record(plain, self.names), source)
+            door["value"] = steady(plain, source, self.names)
         fixed = speller.wrappers & {"ClassVar", "Final", "ReadOnly"} or is_frozen(cls)
         per_instance = "value" not in door or name in self.set_on_self
         if per_instance and not fixed and not isinstance(value, types.GetSetDescriptorType):
@@ -189,11 +224,20 @@ class _Class:
         return door
 
 
+def _has_default(variable: Any, cls: type) -> bool:
+    """The source counts too, as a package may give the default only to a Python that takes it."""
+    source = scope_of(cls.__module__).written(variable.__name__)
+    written = (node for line in (source.nodes if source else ()) for node in ast.walk(line))
+    in_source = any(isinstance(node, ast.keyword) and node.arg == "default" for node in written)
+    return in_source or getattr(variable, "has_default", bool)()
+
+
 @functools.cache
 def _set_on_self(cls: type) -> dict[str, Any]:
     """The attributes that a class's constructor sets, each with its annotation if it has one."""
     found: dict[str, Any] = {}
-    for name in ("__init__", "__new__", "__post_init__", "__attrs_post_init__"):
+    methods = ["__init__", "__new__", "__post_init__", "__attrs_post_init__"]
+    for name in methods:  # those that they call on `self` join them
         source = name in vars(cls) and scope_of(cls.__module__).written(
             f"{cls.__qualname__}.{name}"
         )
@@ -201,6 +245,9 @@ def _set_on_self(cls: type) -> dict[str, Any]:
             continue
         own = {"self", *(arg.arg for arg in (function.args.posonlyargs + function.args.args)[:1])}
         for node in ast.walk(function):
+            match node:
+                case ast.Call(ast.Attribute(ast.Name(whose), called)) if whose in own:
+                    methods += [called] * (called not in methods)
             target = node.target if isinstance(node, ast.AnnAssign) else node
             stored = isinstance(target, ast.Attribute) and isinstance(target.ctx, ast.Store)
             if (

@@ -12,10 +12,11 @@ from ._classes import class_doors
 from ._names import Names, is_nominal, is_standard
 from ._probing import probes
 from ._scopes import scope_of
-from ._signatures import Json, is_deprecated, signatures
+from ._signatures import Json, behind_wrapper, is_deprecated, signatures
 from ._surface import Export, UnreadableError, exports, load
 from ._types import Speller
-from ._values import VARIES, record, steady
+from ._values import VARIES
+from ._written import steady
 
 _RELEASE = re.compile(r"\d+\.\d+\.\d+\S*")
 
@@ -72,14 +73,14 @@ def _doors(export: Export, names: Names, version: object) -> Iterator[Json]:
     elif _is_function(value):
         home = scope_of(getattr(value, "__module__", None), True)
         stub = stub or home.written(getattr(value, "__qualname__", last))
-        shapes = signatures(value, stub, names)
+        shapes = signatures(value, stub or behind_wrapper(value, source), names)
         deprecated = is_deprecated(value)
         yield {"name": name, "kind": "function", "signatures": shapes, "deprecated": deprecated}
     elif not (last.lower() in ("version", "version_info") and _is_release(value, version, True)):
         # ENGINE_VERSION in a package named engine is its release. API_VERSION is contract.
         own = last.lower().removesuffix("_version") in ("package", *names.package.split("."))
         release = "version" in last.lower() and _is_release(value, version, own)
-        kept = VARIES if release else steady(record(value, names), source)
+        kept = VARIES if release else steady(value, source, names)
         door = {"name": name, "kind": "constant", "value": kept}
         if not is_standard(type(value)):
             door["type"] = names.mention(type(value))

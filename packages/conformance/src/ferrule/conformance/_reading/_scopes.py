@@ -16,9 +16,12 @@ Bindings = dict[str, list[ast.stmt]]
 # What these compute differs by machine, by moment or by release.
 _VOLATILE = frozenset(
     {"getpass", "importlib", "locale", "os", "platform", "random", "secrets", "shutil", "socket"}
-    | {"sys", "sysconfig", "tempfile", "time", "uuid"}
+    | {"sys", "sysconfig", "tempfile", "time"}
 )
-_VOLATILE_NAMES = frozenset({"__file__", "__version__", "cwd", "home", "now", "today", "utcnow"})
+_VOLATILE_NAMES = frozenset(
+    {"__file__", "__version__", "cwd", "home", "now", "today", "utcnow"}
+    | {"getnode", "uuid1", "uuid4", "uuid6", "uuid7", "uuid8"}
+)
 
 
 class Unknown(NamedTuple):

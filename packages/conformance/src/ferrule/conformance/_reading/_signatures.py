@@ -13,6 +13,7 @@ from ._names import Names, is_standard
 from ._scopes import Function, Scope, Written, scope_of
 from ._types import Speller, show
 from ._values import record, spell
+from ._written import as_written
 
 Json = dict[str, Any]
 
@@ -29,6 +30,7 @@ _MANAGERS = {
     "contextmanager.<locals>.helper": "contextlib.AbstractContextManager",
     "asynccontextmanager.<locals>.helper": "contextlib.AbstractAsyncContextManager",
 }
+_WARNINGS = ("DeprecationWarning", "FutureWarning")
 _UNKNOWN: Json = {
     "params": [{"name": "args", "kind": "args"}, {"name": "kwargs", "kind": "kwargs"}]
 }
@@ -49,9 +51,17 @@ def is_deprecated(value: Any) -> bool:
         return "__deprecated__" in vars(value) or is_deprecated(vars(value).get("__init__"))
     return any(
         hasattr(layer, "__deprecated__")
-        or any(name.endswith("DeprecationWarning") for name in _code(layer, "co_names", ()))
+        or any(name.endswith(_WARNINGS) for name in _code(layer, "co_names", ()))
         for layer in layers(value)
     )
+
+
+def behind_wrapper(function: Any, source: Written | None) -> Written | None:
+    """The definition of a function whose decorator takes anything and hides what it wraps."""
+    shape = _inspect(function) if "<locals>" in getattr(function, "__qualname__", "") else None
+    kinds = {_KINDS[param.kind] for param in shape.parameters.values()} if shape else set()
+    hidden = source and {"args", "kwargs"} <= kinds and isinstance(source.nodes[-1], Function)
+    return source if hidden else None
 
 
 def _code(function: Any, name: str, default: Any) -> Any:
@@ -81,7 +91,7 @@ def signatures(
         speller.bind(inmost)
         params = list(shape.parameters.values())
         if skip and params and params[0].kind is not Parameter.VAR_POSITIONAL:
-            del params[0]
+            speller.take_for_self(params.pop(0).annotation, scope)
         one: Json = {"params": [_param(p, defaults, speller, scope) for p in params]}
         if shape.return_annotation is not Parameter.empty:
             one["returns"] = speller.text(shape.return_annotation, scope)
@@ -93,6 +103,7 @@ def signatures(
             if manager := _MANAGERS.get(_code(layer, "co_qualname", "")):
                 one["returns"] = manager + _yielded(one.get("returns", ""))
         one["async"] = is_async
+        one["yields"] = inspect.isgeneratorfunction(inmost) or inspect.isasyncgenfunction(inmost)
         if one not in found:
             found.append(one)
     return found or [_UNKNOWN]
@@ -150,9 +161,8 @@ def _from_fields(cls: type, names: Names) -> Json:
         name = field.name if field else param.name
         hint, scope = declared(cls, name) or (param.annotation, scope_of(cls.__module__))
         default = field.default if field and field.default is not NO_DEFAULT else param.default
-        defaults = {param.name: spell(record(default, names))}
-        if scope.varies(_assignment(scope, f"{cls.__qualname__}.{name}")):
-            defaults = {}
+        node = _assignment(scope, f"{cls.__qualname__}.{name}")
+        defaults = {param.name: spell(as_written(default, node, scope, names))}
         params.append(_param(param.replace(annotation=hint), defaults, speller, scope))
     return {"params": params}
 
@@ -171,12 +181,16 @@ def _inspect(function: Any) -> inspect.Signature | None:
 
 def _defaults(built: inspect.Signature | None, inmost: Any, scope: Scope, names: Names) -> Json:
     given = [p for p in built.parameters.values() if p.default is not p.empty] if built else []
-    found = {param.name: spell(record(param.default, names)) for param in given}
+    values = {param.name: param.default for param in given}
+    found = {name: spell(record(value, names)) for name, value in values.items()}
     source = scope.written(getattr(inmost, "__qualname__", "")) if found else None
     if source and isinstance(node := source.nodes[-1], Function):
         for name, param in _from_node(node).parameters.items():
-            if isinstance(param.default, ast.expr) and source.scope.varies(param.default):
-                found[name] = "..."
+            if isinstance(param.default, ast.expr) and name in values:
+                value = values[name]
+                found[name] = spell(as_written(value, param.default, source.scope, names))
+                if found[name] == "<callable>" and getattr(value, "__name__", "_")[0].isalpha():
+                    found[name] = value.__name__
     return found
 
 

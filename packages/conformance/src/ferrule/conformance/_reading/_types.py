@@ -3,6 +3,7 @@
 import ast
 import collections.abc
 import enum
+import re
 import sys
 import types
 import typing
@@ -46,6 +47,7 @@ class Speller:
         self.local: dict[str, Any] = {}
         #: `ClassVar`, `Required` and the like, as they are met.
         self.wrappers: set[str] = set()
+        self._selves: list[str] = []
         self._open: list[int] = []
         self._arguments: tuple[dict[str, Arms], Iterator[Arms]] | None = None
         self.bind(owner)
@@ -53,6 +55,15 @@ class Speller:
     def bind(self, generic: object) -> None:
         given = getattr(generic, "__type_params__", ())
         self.local |= {v.__name__: v for v in given} if isinstance(given, tuple) else {}
+
+    def take_for_self(self, hint: Any, scope: Scope) -> None:
+        """A variable that annotates `self` or `cls` is the older way to write `Self`."""
+        if isinstance(hint, type) or not self.owner:
+            return
+        known = len(self.variables)
+        if re.match(r"(type\[)?T\d", self.text(hint, scope)):
+            self._selves = self.variables[known : known + 1]
+        del self.variables[known:]
 
     def text(self, hint: Any, scope: Scope) -> str:
         return show(self.arms(hint, scope))
@@ -121,6 +132,8 @@ class Speller:
         if self._arguments:
             given, rest = self._arguments
             return given[name] if name in given else given.setdefault(name, next(rest, _ANY))
+        if name in self._selves:
+            return frozenset({self.names.mention(self.owner)})
         if name in self.variables:
             return frozenset({f"T{self.variables.index(name) + 1}"})
         self.variables.append(name)

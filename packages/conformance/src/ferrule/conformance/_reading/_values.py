@@ -4,7 +4,6 @@ A scalar is itself and a sequence is an array. The rest are objects of one key: 
 `pairs` (a dict whose order counts) and `python` (a spelling).
 """
 
-import ast
 import datetime
 import decimal
 import enum
@@ -20,7 +19,6 @@ from typing import Any
 
 from ._fields import NO_DEFAULT, fields_of
 from ._names import Names, is_standard
-from ._scopes import Scope, Written, assigned
 
 #: Stands for a value that depends on the machine, the moment or the release.
 VARIES = {"python": "..."}
@@ -63,7 +61,7 @@ def record(value: Any, names: Names, *, answer: bool = False, above: tuple[int, 
         # Defaults are left out, so that a new optional field changes no value.
         given = [(f, inner(getattr(value, f.name, None))) for f in fields if f.name[0] != "_"]
         set_ = [(f.name, v) for f, v in given if f.default is NO_DEFAULT or v != inner(f.default)]
-        return _call(names.of(type(value)), set_)
+        return call(names.of(type(value)), set_)
     if isinstance(value, Mapping):
         if answer:
             return {"pairs": [[inner(key), inner(item)] for key, item in value.items()]}
@@ -79,44 +77,17 @@ def record(value: Any, names: Names, *, answer: bool = False, above: tuple[int, 
         state = [(name, inner(getattr(value, name, None))) for name in public]
         if not state and any("__repr__" in vars(cls) for cls in type(value).__mro__[:-1]):
             return {"python": re.sub(r" at 0x[0-9a-fA-F]+", "", ascii(value))}
-        return _call(names.of(type(value)), state)
+        return call(names.of(type(value)), state)
     if inspect.isroutine(value) and is_standard(value) and not value.__name__.startswith("_"):
         return {"python": value.__name__}
     return {"python": "<callable>" if callable(value) else f"<{_public(names.of(type(value)))}>"}
-
-
-def steady(recorded: Any, source: Written | None) -> Any:
-    """A recorded constant, less the parts that its source computes from the machine."""
-    if source is None:
-        return recorded
-    # Which branch of an `if` or a `try` assigns it depends on where the package runs.
-    depths = [node.col_offset for node in source.nodes if getattr(node, "value", None)]
-    if len(depths) > 1 and min(depths) > 0 and source.nodes[0] not in source.scope.tree.body:
-        return VARIES
-    return _masked(recorded, assigned(source), source.scope)
-
-
-def _masked(recorded: Any, node: ast.expr | None, scope: Scope) -> Any:
-    if not scope.varies(node):
-        return recorded
-    match node, recorded:
-        case ast.List(parts) | ast.Tuple(parts), list() if len(parts) == len(recorded):
-            return [_masked(*both, scope) for both in zip(recorded, parts, strict=True)]
-        case ast.Dict(keys, parts), {"dict": dict(items)}:
-            pairs = zip(keys, parts, strict=True)
-            written = {
-                ascii(key.value): part for key, part in pairs if isinstance(key, ast.Constant)
-            }
-            if written.keys() == items.keys():
-                return {"dict": {k: _masked(item, written[k], scope) for k, item in items.items()}}
-    return VARIES
 
 
 def _public(name: str) -> str:
     return "object" if "._" in f".{name}" else name
 
 
-def _call(name: str, arguments: list[tuple[str, Any]]) -> dict[str, str]:
+def call(name: str, arguments: list[tuple[str, Any]]) -> dict[str, str]:
     return {"python": f"{_public(name)}({', '.join(f'{k}={spell(v)}' for k, v in arguments)})"}
 
 
