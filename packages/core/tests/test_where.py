@@ -99,3 +99,7 @@ def test_a_providers_word_on_serving_is_final_and_a_rebuild_tells_its_progress(f
         health.Health("rows", False, [odd, broken]).require_serving()
     with fails("REBUILDING", "3 of 9"):
         health.Health("rows", False, rebuild=health.Rebuild(3, 9)).require_serving()
+
+
+def test_nan_is_in_no_range():
+    assert not where.matches({"n": {"gt": 1}}, {"n": float("nan")})

@@ -235,7 +235,7 @@ def _compile(parsed: Filter) -> Callable[[Json], bool]:
 
 
 def _in_range(bounds: list[tuple[str, tuple[str, Json]]], value: Json) -> bool:
-    if _kind(value) != bounds[0][1][0]:
+    if _kind(value) != bounds[0][1][0] or value != value:  # NaN is in no range
         return False
     return all(_RANGES[name](comparable(value)[1], bound) for name, (_, bound) in bounds)
 
