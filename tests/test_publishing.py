@@ -12,15 +12,17 @@ from pathlib import Path
 import pytest
 from authoring import KEY, ORIGIN, edit, write
 from click.testing import CliRunner
+from msgspec.structs import replace
 
-from ferrule.compiler import publish
-from ferrule.core import RunInput
+from ferrule.compiler import diff_catalogs, publish
+from ferrule.core import OAuthDoc, RunInput
 from ferrule.engine import DirectTransport, Engine, PublishedCatalog
-from ferrule.host import Catalog
+from ferrule.host import Catalog, read_docs
 from ferrule.host.cli import main
 
 ROOT = Path(__file__).parents[1]
 TAG = "catalog-v1.2.3"
+OAUTH = OAuthDoc(grant="client_credentials", token_url="https://other.example/token")
 SOURCE = "connectors/acme/endpoints/search/endpoint.py"
 
 
@@ -149,6 +151,31 @@ def test_a_diff_tells_what_breaks_callers_and_which_prices_changed(project, befo
     )
 
 
+@pytest.mark.parametrize(
+    ("name", "path", "value", "kind", "words"),
+    [
+        ("exa#search", "output.exact_numbers", True, "breaking", "exact"),
+        ("exa#search", "request.method", "PUT", "changed", "PUT /search, not POST /search"),
+        ("exa#search", "auth.oauth", OAUTH, "breaking", "go to https://other.example"),
+        ("@", "verify.encoding", "base64", "breaking", "deliveries"),
+    ],
+)
+def test_a_diff_tells_of_settings_that_callers_feel(shipped, name, path, value, kind, words):
+    old = next(doc for id, doc in read_docs(str(shipped.tree)).items() if name in id)
+    section, field = path.split(".")
+    part = replace(getattr(old, section), **{field: value})
+    new = replace(old, hash="another", **{section: part})
+    [change] = diff_catalogs({name: old}, {name: new})
+    assert (change.kind, words in change.detail) == (kind, True)
+
+
+async def test_a_damaged_manifest_is_refused_when_it_is_read_by_its_tag(project, fails):
+    tree = publish(project, TAG).tree
+    edit(tree / f"publishes/{TAG}/manifest.json", "acme#search", "acme#delete")
+    with fails("LINK_INTEGRITY", "manifest.json"):
+        await PublishedCatalog(tree, tag=TAG).unit("acme#delete")
+
+
 def test_where_filters_the_endpoints_and_refuses_by_name():
     filter = {"provider": {"oneOf": ["exa", "kling"]}, "not": {"isLongRun": True}}
     listed = ferrule("catalog", "endpoints", "--where", json.dumps(filter), "--json").stdout
@@ -189,5 +216,7 @@ def test_the_catalogs_release_can_be_run_again_after_a_failure(project, vendor):
         "notes",
     ]
     assert vendor.seen[1].json["manifest"] in (project / "released/notes").read_text()
+    vendor.answers_in_turn(({}, 302, {"Location": f"{vendor.url}/login"}), {})
+    assert (release(), len(vendor.seen)) == (1, 4)
     edit(project / SOURCE, "0.001", "0.002")
-    assert (release(), len(vendor.seen)) == (1, 2)
+    assert (release(), len(vendor.seen)) == (1, 4)

@@ -37,7 +37,9 @@ def main(tag: str) -> None:
         )
         token = os.environ.get("CATALOG_TRIGGER_TOKEN", "")
         request.add_unredirected_header("Authorization", f"Bearer {token}")
-        urllib.request.urlopen(request, timeout=60).close()
+        with urllib.request.urlopen(request, timeout=60) as reply:
+            if reply.url != url:  # a redirect is followed with a GET, which has no body
+                sys.exit("CATALOG_TRIGGER_URL redirects, so nothing was announced.")
     print(f"{tag} is released. {notes}")
 
 

@@ -30,6 +30,12 @@ def tree(name, leaf):
         (record(a=TEXT), record(a=TEXT, b=TEXT), []),
         (record(a=TEXT), record(["a"], a=TEXT), ["x.a is required"]),
         (record(a=TEXT), record(), ["x.a is not accepted"]),
+        (
+            {"properties": {"a": TEXT}, "unevaluatedProperties": False},
+            {"unevaluatedProperties": False},
+            ["x.a is not accepted"],
+        ),
+        ({"contains": TEXT, "minContains": 0}, {"contains": TEXT}, ["x has another `minContains`"]),
         ({"type": "object"}, record(), ["x.* is not accepted"]),
         ({"type": "integer"}, {"type": "number"}, []),
         ({"type": "number"}, {"type": "integer"}, ["x cannot be number"]),
@@ -44,6 +50,16 @@ def tree(name, leaf):
 )
 def test_each_narrowing_is_named_and_a_respelling_is_nothing(old, new, found):
     assert narrowings(old, new, "x") == found
+
+
+def test_a_default_that_changes_is_found_at_any_depth():
+    old, new = (
+        record(options={"anyOf": [NULL, {"items": record(n={"default": n})}]}) for n in (1, True)
+    )
+    assert narrowings(old, new, "x") == narrowings(old, old, "x", defaults=True) == []
+    assert narrowings(old, new, "x", defaults=True) == ["x.options[].n defaults to true, not 1"]
+    old, new = (tree("A", {"default": n}) for n in (1, 2))
+    assert narrowings(old, new, "x", defaults=True) == ["x.value defaults to 2, not 1"]
 
 
 small = st.integers(0, 2)

@@ -5,9 +5,9 @@ from typing import Literal, TypeAlias
 
 import msgspec
 
-from ferrule.core import EndpointDoc, Json, Price, ResourceDoc, SealableDoc, jsonvalue
+from ferrule.core import EndpointDoc, Price, ResourceDoc, SealableDoc, WebhookDoc, jsonvalue
 from ferrule.core.http import split_url
-from ferrule.core.schema import Schema, narrowings
+from ferrule.core.schema import narrowings
 
 Kind: TypeAlias = Literal["breaking", "price", "added", "changed"]
 _Found: TypeAlias = Iterator[tuple[Kind, str]]
@@ -39,9 +39,17 @@ def _compare(old: SealableDoc, new: SealableDoc) -> _Found:
     needed = [{f.name for f in doc.auth.credentials if not f.optional} for doc in (old, new)]
     for field in sorted(needed[1] - needed[0]):
         yield "breaking", f"it needs the credential {field}"
-    before, after = (split_url(doc.request.url)[0] for doc in (old, new))
-    if before != after:
-        yield "breaking", f"its credentials go to {after}, not {before}"
+    origins = _origins(old)
+    for origin in sorted(_origins(new) - origins):
+        yield "breaking", f"its credentials go to {origin}, not {' or '.join(sorted(origins))}"
+    was, now = (f"{doc.request.method} {split_url(doc.request.url)[1]}" for doc in (old, new))
+    if was != now:
+        yield "changed", f"it calls {now}, not {was}"
+    if old.output.exact_numbers != new.output.exact_numbers:
+        yield (
+            "breaking",
+            f"its fractions are {'exact' if new.output.exact_numbers else 'floats'}",
+        )
     if old.min_engine_version != new.min_engine_version:
         is_later = _number(new.min_engine_version) > _number(old.min_engine_version)
         yield "breaking" if is_later else "changed", f"it needs engine {new.min_engine_version}"
@@ -63,21 +71,25 @@ def _compare(old: SealableDoc, new: SealableDoc) -> _Found:
             yield "breaking", f"the view {view} is gone"
         for fault in narrowings(old.data, new.data, "data"):
             yield "breaking", fault
+    elif isinstance(old, WebhookDoc) and isinstance(new, WebhookDoc):
+        longer = max(old.verify.tolerance_ms, new.verify.tolerance_ms)
+        if msgspec.structs.replace(old.verify, tolerance_ms=longer) != new.verify:
+            yield "breaking", "deliveries that it verified may now be refused"
+
+
+def _origins(doc: SealableDoc) -> set[str]:
+    urls = [doc.request.url, *([doc.auth.oauth.token_url] if doc.auth.oauth else [])]
+    return {split_url(url)[0] for url in urls}
 
 
 def _endpoint(old: EndpointDoc, new: EndpointDoc) -> _Found:
     before, after = old.input.parts(), new.input.parts()
     for part in before | after:
         was, now = before.get(part, _NO_INPUT), after.get(part, _NO_INPUT)
-        for fault in narrowings(was, now, part):
+        for fault in narrowings(was, now, part, defaults=True):
             yield "breaking", fault
         if narrowings(now, was, part):
             yield "changed", f"{part} accepts more"
-        defaults = _defaults(was), _defaults(now)
-        for name in Schema(was).fields().keys() & Schema(now).fields().keys():
-            if defaults[0].get(name) != defaults[1].get(name):
-                values = [_text(one[name]) if name in one else "nothing" for one in defaults]
-                yield "breaking", f"{part}.{name} defaults to {values[1]}, not {values[0]}"
     if old.output.schema is not None:
         for fault in narrowings(new.output.schema or {}, old.output.schema, "output"):
             yield "breaking", f"it is no longer promised that {fault}"
@@ -101,12 +113,6 @@ def _gates(doc: EndpointDoc) -> set[str]:
     return (
         {one.key for one in doc.resources.gated().values() if one.key} if doc.resources else set()
     )
-
-
-def _defaults(schema: Json) -> dict[str, Json]:
-    filled: dict[str, Json] = {}
-    Schema(schema).fill_defaults(filled)
-    return filled
 
 
 def _prices(old: Mapping[str, Price], new: Mapping[str, Price]) -> _Found:

@@ -57,7 +57,15 @@ class PublishedCatalog(Pooled):
         if self._digest is not None:
             return await self._object(self._digest)
         if self._tag is not None:
-            return await self._read(published.manifest_path(self._tag))
+            # It is also an object, unless it has been damaged since it was published.
+            content = await self._read(path := published.manifest_path(self._tag))
+            try:
+                return await self._object(jsonvalue.digest(content))
+            except EngineError as error:
+                if error.code != ErrorCode.FILE_ERROR or error.retriable:
+                    raise
+                message = f"{self._location}/{path} is not a manifest that was published there"
+                raise EngineError(ErrorCode.LINK_INTEGRITY, message) from error
         return await self._object(
             _parse(await self._read(published.LATEST), published.Pointer).manifest
         )

@@ -19,12 +19,56 @@ _OPAQUE = (
     *("unevaluatedItems", "unevaluatedProperties"),
 )
 _NOTES = frozenset({"$comment", "$defs", "default", "description", "examples", "title"})
+_HOLDERS = frozenset({"additionalProperties", "items", "properties"})
 _ANYTHING = Node(True, "")
 
 
-def narrowings(old: Json, new: Json, name: str) -> list[str]:
-    """A sentence for each way in which `new` may refuse a value that `old` accepts."""
-    return list(dict.fromkeys(_Comparison().of([parse(old)[0]], parse(new)[0], name)))
+def narrowings(old: Json, new: Json, name: str, *, defaults: bool = False) -> list[str]:
+    """A sentence for each way in which `new` may refuse a value that `old` accepts.
+
+    With `defaults`, also for each member, at any depth, that it would fill in differently.
+    """
+    before, after = parse(old)[0], parse(new)[0]
+    found = _Comparison().of([before], after, name)
+    return list(dict.fromkeys([*found, *(_refilled(before, after, name) if defaults else ())]))
+
+
+def _refilled(old: Node, new: Node, name: str) -> Iterator[str]:
+    pending, seen = [([old], [new], name)], set()
+    for *sides, at in pending:  # it grows as it is read
+        was, now = ([n for n in _possible(s) if n.keywords.keys() & _HOLDERS] for s in sides)
+        if not (was and now) or (key := (frozenset(was), frozenset(now))) in seen:
+            continue
+        seen.add(key)
+        for member in dict.fromkeys(n for given in _each(was, "properties") for n in given):
+            before, after = (
+                [given[member] for given in _each(side, "properties") if member in given]
+                for side in (was, now)
+            )
+            if after and (filled := _default(before)) != (fills := _default(after)):
+                yield f"{at}.{member} defaults to {_either(fills)}, not {_either(filled)}"
+            pending.append((before, after, f"{at}.{member}"))
+        for word, step in (("items", "[]"), ("additionalProperties", ".*")):
+            pending.append((_each(was, word), _each(now, word), at + step))
+
+
+def _possible(nodes: list[Node]) -> list[Node]:
+    """These, and all that may apply to the same value."""
+    found = list(nodes)
+    for node in found:
+        under = node.under("$ref", "allOf", "anyOf", "oneOf", "then", "else")
+        found.extend(part for part in under if part not in found)
+    return found
+
+
+def _default(nodes: list[Node]) -> dict[object, Json]:
+    """Each arm of a union may have its own."""
+    given = [value for node in nodes for value in _each(node.always(), "default")[:1]]
+    return {comparable(value): value for value in given}
+
+
+def _either(defaults: dict[object, Json]) -> str:
+    return " or ".join(encode(value).decode() for value in defaults.values()) or "nothing"
 
 
 def _each(parts: list[Node], keyword: str) -> list[Json]:
@@ -129,6 +173,8 @@ class _Comparison:
         for word in _OPAQUE:
             if word in rules and _shape(rules[word]) not in map(_shape, _each(parts, word)):
                 yield f"{at} has another `{word}`"
+        if "contains" in rules and rules.get("minContains", 1) and 0 in _each(parts, "minContains"):
+            yield f"{at} has another `minContains`"
 
     def _union(
         self, parts: list[Node], new: Node, word: str, at: str, chosen: frozenset[object]
@@ -180,6 +226,11 @@ class _Comparison:
             old = [node for part in parts for node in part.for_key(name)]
             for rule in new.for_key(name):
                 yield from self.of(old or [_ANYTHING], rule, f"{at}.{name}")
+        if rest := new.keywords.get("unevaluatedProperties"):
+            for name in dict.fromkeys(names):
+                if not any(part.for_key(name) for part in new.always()):
+                    old = [node for part in parts for node in part.for_key(name)]
+                    yield from self.of(old or [_ANYTHING], rest, f"{at}.{name}")
         if (rest := new.keywords.get("additionalProperties")) is not None:
             patterns = new.keywords.get("patternProperties", {}).keys()
             plain = [p for p in parts if p.keywords.get("patternProperties", {}).keys() <= patterns]
