@@ -4,11 +4,13 @@ import contextlib
 import itertools
 import os
 import pwd
+import selectors
 import shutil
 import signal
 import socket
 import subprocess
 import tempfile
+import threading
 import time
 from pathlib import Path
 
@@ -144,3 +146,60 @@ class Postgres:
         self.start()
         while self._databases:
             self.execute(f"DROP DATABASE {self._databases.pop()} WITH (FORCE)")
+
+
+class Wire:
+    """A way to the server that can be cut at a commit. Use it in `with`."""
+
+    def __init__(self, server):
+        self._server, self._words = server, None
+        self._listener = socket.create_server(("127.0.0.1", 0))
+        self.port = self._listener.getsockname()[1]
+        #: How many commits it has cut, and how many requests have passed.
+        self.cuts = self.round_trips = 0
+
+    def __enter__(self):
+        threading.Thread(target=self._accept, daemon=True).start()
+        return self
+
+    def __exit__(self, *exc_info):
+        with contextlib.suppress(OSError):
+            self._listener.shutdown(socket.SHUT_RDWR)
+        self._listener.close()
+
+    def to(self, url):
+        return url.replace(f":{self._server.port}/", f":{self.port}/")
+
+    def cut(self, words, *, is_made):
+        """The next commit that comes with these words gets no answer."""
+        self._words, self._is_made = words, is_made
+
+    def _accept(self):
+        with contextlib.suppress(OSError):
+            while client := self._listener.accept()[0]:
+                threading.Thread(target=self._carry, args=[client], daemon=True).start()
+
+    def _carry(self, client):
+        address = ("127.0.0.1", self._server.port)
+        with (
+            contextlib.suppress(OSError),
+            client,
+            socket.create_connection(address) as server,
+            selectors.DefaultSelector() as ends,
+        ):
+            for end, other in ((client, server), (server, client)):
+                end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+                ends.register(end, selectors.EVENT_READ, other)
+            while True:
+                end, _, _, other = ends.select()[0][0]
+                if not (data := end.recv(1 << 20)):
+                    return
+                self.round_trips += end is client
+                if self._words and self._words in data and data.endswith(b"COMMIT\0"):
+                    self._words = None
+                    if self._is_made:
+                        server.sendall(data)
+                        server.recv(1 << 20)
+                    self.cuts += 1
+                    return
+                other.sendall(data)

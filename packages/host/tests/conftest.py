@@ -13,6 +13,7 @@ from subprocess import PIPE
 import aiohttp
 import mart as mart_module
 import pytest
+import sqlalchemy as sa
 from click.testing import CliRunner
 
 from ferrule import host
@@ -117,6 +118,19 @@ class Site:
         balance = self.tenants.balance(tenant)
         return balance.held.value / 10**6, balance.spent.value / 10**6
 
+    def execute(self, sql):
+        with self.access().database.writing() as connection:
+            connection.exec_driver_sql(sql)
+
+    def stored(self):
+        """Every byte in a SQLite store's files, or every value in a PostgreSQL one."""
+        if (database := self.access().database).file:
+            return b"".join(file.read_bytes() for file in self._folder.glob("state.db*"))
+        with database.reading() as connection:
+            (tables := sa.MetaData()).reflect(connection)
+            rows = [connection.execute(table.select()).all() for table in tables.sorted_tables]
+        return repr([list(map(tuple, some)) for some in rows]).encode()
+
     def runs(self, **filters):
         return host.Ledger(self.access().database).runs(host.Selection(), **filters)[::-1]
 
@@ -126,6 +140,12 @@ def site(request, mart_template, mart, vendor, tmp_path):
     """On SQLite, unless the test uses the `db` fixture."""
     db = request.getfixturevalue("db") if "db" in request.fixturenames else None
     return Site(mart_template, vendor, tmp_path, db)
+
+
+@pytest.fixture
+def do(ferrule, site):
+    """Runs a command on the site's store."""
+    return lambda *args, **more: ferrule(*args, *site.store, **more)
 
 
 class Api:

@@ -2,14 +2,14 @@
 
 import asyncio
 import json
-import sqlite3
-from contextlib import closing
 
 import pytest
 
 from ferrule import host
 
 DAY = 86_400_000
+
+pytestmark = pytest.mark.usefixtures("db")
 
 
 def dollars(money):
@@ -20,9 +20,14 @@ def code(answer):
     return answer[0], answer[1]["error"]["code"]
 
 
-def execute(site, script):
-    with closing(sqlite3.connect(site.db)) as connection:
-        connection.executescript(script)
+def refuse_entries(site, kind):
+    """Gives what ends it."""
+    if site.access().database.file:
+        fault = f"WHEN new.kind = '{kind}' BEGIN SELECT RAISE(FAIL, 'full'); END"
+        site.execute(f"CREATE TRIGGER t BEFORE INSERT ON entries {fault}")
+        return lambda: site.execute("DROP TRIGGER t")
+    site.execute(f"ALTER TABLE entries ADD CONSTRAINT t CHECK (kind <> '{kind}')")
+    return lambda: site.execute("ALTER TABLE entries DROP CONSTRAINT t")
 
 
 async def test_a_call_answers_with_its_result_its_run_id_and_its_charge(site, serving):
@@ -134,24 +139,22 @@ async def test_usage_that_cannot_be_priced_is_delivered_and_unresolved(site, ser
 
 
 async def test_if_the_ledger_fails_on_the_hold_the_vendor_sees_no_request(site, serving, vendor):
-    key = site.key()
-    execute(site, "CREATE TRIGGER t BEFORE INSERT ON entries BEGIN SELECT RAISE(FAIL, 'full'); END")
+    key, mend = site.key(), refuse_entries(site, "hold")
     async with serving() as api:
         answer = await api.run(key)
         assert (code(answer), vendor.seen, site.runs()) == ((503, "STORE_FAILED"), [], [])
-        assert str(site.db) not in json.dumps(answer)
-        execute(site, "DROP TRIGGER t")
+        assert str(site.access().database) not in json.dumps(answer)
+        mend()
         assert (await api.run(key))[0] == 200
 
 
 async def test_a_caller_hears_only_once_the_settlement_is_stored(site, serving, caplog, until):
-    key, fault = site.key(), "WHEN new.kind = 'charge' BEGIN SELECT RAISE(FAIL, 'full'); END"
-    execute(site, f"CREATE TRIGGER t BEFORE INSERT ON entries {fault}")
+    key, mend = site.key(), refuse_entries(site, "charge")
     async with serving() as api:
         calling = asyncio.create_task(api.run(key))
         await until(lambda: "waiting for the ledger" in caplog.text)
         assert not calling.done()
-        execute(site, "DROP TRIGGER t")
+        mend()
         assert ((await calling)[0], site.money()) == (200, (0, 0.6))
 
 
@@ -224,8 +227,10 @@ async def test_a_repeat_whose_result_is_gone_is_a_410_and_no_second_run(
     key = site.key()
     if loss == "size":
         site.configure("max_payload_bytes: 150")
+    elif loss == "corruption" and (file := site.access().database.file):
+        file.with_name("state.db-payloads").write_text("not a database, " * 100)
     elif loss == "corruption":
-        site.db.with_name("state.db-payloads").write_text("not a database, " * 100)
+        site.execute("CREATE TABLE payloads (other text)")
     async with serving() as api:
         answers = [await api.run(key, once=once) for once in "abc"]
         site.shift_ms = DAY * (loss == "age")

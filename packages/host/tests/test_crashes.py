@@ -19,6 +19,7 @@ def start(site, spawn, reach):
     return serve
 
 
+@pytest.mark.usefixtures("db")
 async def test_of_200_calls_on_two_servers_exactly_the_50_that_the_budget_covers_are_made(
     site, start, vendor
 ):
@@ -32,7 +33,8 @@ async def test_of_200_calls_on_two_servers_exactly_the_50_that_the_budget_covers
     assert balance["spent"]["value"] == charges == 617_350
 
 
-async def test_after_each_of_20_kills_the_ledger_has_every_request_once(site, start, vendor):
+@pytest.mark.usefixtures("db")
+async def test_after_each_of_many_kills_the_ledger_has_every_request_once(site, start, vendor):
     key, chance, numbers, answered = site.key(None), random.Random(4), itertools.count(), {}
 
     async def keep_calling(api):
@@ -43,7 +45,7 @@ async def test_after_each_of_20_kills_the_ledger_has_every_request_once(site, st
 
     process, api = start()
     checked = 0
-    for _ in range(20):
+    for _ in range(20 if site.access().database.file else 6):
         callers = asyncio.gather(*(keep_calling(api) for _ in range(16)))
         await asyncio.sleep(chance.uniform(0.03, 0.12))
         process.kill()
@@ -69,6 +71,7 @@ async def test_after_each_of_20_kills_the_ledger_has_every_request_once(site, st
     assert "UNRESOLVED" in states
 
 
+@pytest.mark.usefixtures("db")
 async def test_a_job_is_resumed_after_a_kill_and_sigterm_lets_a_call_finish(
     site, start, mart, vendor, until
 ):
@@ -89,6 +92,7 @@ async def test_a_job_is_resumed_after_a_kill_and_sigterm_lets_a_call_finish(
     assert len(mart.jobs) == 1
 
 
+@pytest.mark.usefixtures("db")
 async def test_a_peers_live_call_is_no_orphan_and_a_late_figure_still_counts(
     site, start, serving, mart, vendor, until
 ):

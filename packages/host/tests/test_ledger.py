@@ -1,18 +1,23 @@
 """Whatever is done to the ledger, in whatever groups, its entries add up to its balances."""
 
 import collections
-import tempfile
-from pathlib import Path
 
 from hypothesis import settings
 from hypothesis import strategies as st
-from hypothesis.stateful import Bundle, RuleBasedStateMachine, invariant, rule
+from hypothesis.stateful import (
+    Bundle,
+    RuleBasedStateMachine,
+    invariant,
+    rule,
+    run_state_machine_as_test,
+)
 
 from ferrule.core import FerruleError
 from ferrule.host import Access, Ledger, Selection, Tenants
 from ferrule.host._ledger import Admit, End, Grow, new_row
 from ferrule.host._ledger._books import post
 from ferrule.host._ledger._moves import Correct
+from ferrule.host._store import tables
 from ferrule.host._tariff import Bill
 
 BUDGETS = {"total": 40, "day": 15, "month": 25}  # each tenant is named for its period
@@ -23,10 +28,13 @@ bills = st.builds(lambda base, more: Bill(base + more, more, base), *[st.integer
 class Books(RuleBasedStateMachine):
     runs = Bundle("runs")
 
-    def __init__(self):
+    def __init__(self, database):
         super().__init__()
-        self.folder, self.now = tempfile.TemporaryDirectory(), 1_801_300_000_000
-        self.database = Access(db=Path(self.folder.name, "a.db"), clock=lambda: self.now).database
+        self.database, self.now = database, 1_801_300_000_000
+        database.now_ms = lambda: self.now
+        with database.writing() as connection:
+            for table in tables.metadata.tables.values():
+                connection.execute(table.delete())
         self.ledger, tenants, self.keys = Ledger(self.database), Tenants(self.database), {}
         for period, budget in BUDGETS.items():
             tenants.create(period, budget, period)
@@ -37,8 +45,6 @@ class Books(RuleBasedStateMachine):
     def teardown(self):
         self.commit()
         self.adds_up()
-        del self.database, self.ledger
-        self.folder.cleanup()
 
     @rule(
         target=runs,
@@ -139,5 +145,7 @@ class Books(RuleBasedStateMachine):
         )
 
 
-TestBooks = Books.TestCase
-TestBooks.settings = settings(max_examples=40, stateful_step_count=60)
+def test_the_entries_always_add_up_to_the_balances(db):
+    database = Access(db=db).database
+    effort = settings(max_examples=40 if database.file else 15, stateful_step_count=60)
+    run_state_machine_as_test(lambda: Books(database), settings=effort)

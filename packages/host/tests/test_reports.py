@@ -5,6 +5,8 @@ import json
 
 import pytest
 
+pytestmark = pytest.mark.usefixtures("db")
+
 
 @pytest.fixture
 def do(ferrule, site):

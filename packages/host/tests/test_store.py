@@ -2,21 +2,20 @@
 
 import io
 import shutil
-import sqlite3
 import stat
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, suppress
+from contextlib import suppress
 
 import aiohttp
 import pytest
-import sqlalchemy as sa
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from authoring import KEY, ORIGIN, PROJECTS, write
 from slack_sdk.signature import SignatureVerifier
 
 from ferrule import host
+from ferrule.authority.sql import Database
 from ferrule.core import FerruleError, RunInput
 from ferrule.host._store.tables import SCHEMA, metadata
 
@@ -72,12 +71,12 @@ def catalog(tmp_path_factory):
 
 
 @pytest.fixture
-def access(catalog, vendor, tmp_path, monkeypatch):
+def access(catalog, vendor, db, monkeypatch):
     monkeypatch.setenv("ACME_API_KEY", KEY)
     vendor.answers({"id": "a/b"})
-    db = f"sqlite:///{tmp_path}/state.db"
+    url = db if "://" in db else f"sqlite:///{db}"
     return lambda scope="local": host.Access(
-        catalog, origins={ORIGIN: vendor.url}, scope=scope, db=db
+        catalog, origins={ORIGIN: vendor.url}, scope=scope, db=url
     )
 
 
@@ -86,18 +85,19 @@ def held(access):
     return [(one.external_id, one.status, one.data) for one in listed]
 
 
-def test_an_earlier_store_is_migrated_to_the_present_tables_with_its_rows(access, tmp_path):
-    with closing(sqlite3.connect(tmp_path / "state.db")) as raw:
-        with sa.create_engine("sqlite://", creator=lambda: raw).begin() as connection:
-            SCHEMA.upgrade(connection, "0001")
+def test_an_earlier_store_is_migrated_to_the_present_tables_with_its_rows(access, db):
+    with Database(db).writing() as connection:
+        assert SCHEMA.found(connection) is None
+        SCHEMA.upgrade(connection, "0001")
         row = "1, 'local', 'acme/mailbox', 'active', 'box', '{}', '{}', 5, 5, NULL"
-        raw.executescript(f"INSERT INTO resources VALUES ({row})")
+        connection.exec_driver_sql(f"INSERT INTO resources VALUES ({row})")
     assert held(access()) == [("box", "active", {})]
     with access().database.reading() as connection:
         assert compare_metadata(MigrationContext.configure(connection), metadata) == []
 
 
-def test_the_stores_files_are_private(access, tmp_path):
+@pytest.mark.parametrize("db", ["sqlite"], indirect=True)
+def test_the_stores_files_are_private(access):
     host.run("acme#open", None, opened := access())
     files = list(opened.database.file.parent.glob("state.db*"))
     assert len(files) > 2
@@ -105,8 +105,8 @@ def test_the_stores_files_are_private(access, tmp_path):
 
 
 def test_a_store_from_a_newer_release_is_refused(access, fails):
-    with closing(sqlite3.connect(access().database.file)) as connection, connection:
-        connection.execute("UPDATE alembic_version SET version_num = '9999'")
+    with access().database.writing() as connection:
+        connection.exec_driver_sql("UPDATE alembic_version SET version_num = '9999'")
     with fails("STORE_FAILED", "newer Ferrule"):
         held(access())
 
@@ -120,6 +120,13 @@ def test_of_many_scopes_that_are_given_one_id_only_one_owns_it_and_none_loses_it
     with ThreadPoolExecutor(6) as threads:
         statuses = sorted(threads.map(open_mailbox, "abcdef"))
     assert statuses == [["active"]] + [["contested"]] * 5
+
+
+def test_an_id_with_a_nul_in_it_is_owned_like_any_other(access, vendor):
+    vendor.answers({"id": "a\x00b"})
+    host.run("acme#open", None, access())
+    assert held(access()) == [("a\x00b", "active", {})]
+    assert access().resources.find("acme/mailbox", "a") is None
 
 
 def test_a_purchase_that_no_seed_could_name_is_kept_with_its_reply(access, vendor, fails):

@@ -2,18 +2,13 @@
 
 import asyncio
 import json
-import sqlite3
-from contextlib import closing
 
 import mart as mart_module
 import pytest
 
 OWN = "the-tenants-own-vendor-key"
 
-
-@pytest.fixture
-def do(ferrule, site):
-    return lambda *args, **more: ferrule(*args, *site.store, **more)
+pytestmark = pytest.mark.usefixtures("db")
 
 
 @pytest.fixture
@@ -21,14 +16,10 @@ def secret_key(ferrule, monkeypatch):
     monkeypatch.setenv("FERRULE_SECRET_KEY", ferrule("credentials", "new-key").stdout)
 
 
-def stored(site):
-    return b"".join(file.read_bytes() for file in site.db.parent.glob("state.db*"))
-
-
 def test_a_first_key_states_the_budget_and_only_the_budget_command_changes_it(do, site):
     assert "--budget" in do("keys", "create", "team", status=2).stderr
     first = do("keys", "create", "team", "--budget", "$5.00", "--per", "month").stdout
-    assert (first.count("\n"), first.strip().encode() in stored(site)) == (1, False)
+    assert (first.count("\n"), first.strip().encode() in site.stored()) == (1, False)
     do("keys", "create", "team", "--name", "bot", "--cap", "0.5", "--allow", "mart")
     assert "ferrule budget" in do("keys", "create", "team", "--unlimited", status=1).stderr
     assert "mart" in do("keys", "create", "team", "--allow", "mrat", status=1).stderr
@@ -110,7 +101,7 @@ async def test_no_header_of_the_callers_reaches_the_vendor_and_no_secret_comes_b
         assert (await api("POST", "/v1/runs", key, json=call))[0] == 400
     (seen,) = vendor.seen
     assert [seen.headers[name] for name in ("Authorization", "Idempotency-Key")] == [None, None]
-    assert (run["output"]["echo"], mart_module.KEY.encode() in stored(site)) == (
+    assert (run["output"]["echo"], mart_module.KEY.encode() in site.stored()) == (
         "[REDACTED]",
         False,
     )
@@ -148,7 +139,7 @@ async def test_each_tenants_calls_carry_its_own_credential_which_is_stored_encry
         ("own", OWN),
         ("shared", mart_module.KEY),
     }
-    assert OWN.encode() not in stored(site) + do("credentials", "list").stdout.encode()
+    assert OWN.encode() not in site.stored() + do("credentials", "list").stdout.encode()
 
 
 @pytest.mark.parametrize("fault", ["no key", "another key", "another row"])
@@ -157,8 +148,7 @@ async def test_a_credential_that_cannot_be_opened_never_falls_back_to_the_operat
 ):
     key, _ = site.key(), site.key(tenant="other")
     do("credentials", "set", "other" if fault == "another row" else "team", "mart", stdin=OWN)
-    with closing(sqlite3.connect(site.db)) as connection:
-        connection.executescript("UPDATE credentials SET tenant = 'team'")
+    site.execute("UPDATE credentials SET tenant = 'team'")
     if fault != "another row":
         other = ferrule("credentials", "new-key").stdout
         monkeypatch.setenv("FERRULE_SECRET_KEY", other * (fault == "another key"))

@@ -126,12 +126,12 @@ class Datasets:
             pin = find_pin(connection, user, query)
             plan.require_serving(connection, pin, self.database.now_ms())
             for select in plan.selects(pin, None):
-                for batch in connection.execute(
-                    select.execution_options(yield_per=MAX_PAGE_SIZE)
-                ).partitions():
-                    with self.database.reading() as present:  # the snapshot would not see a change
-                        _gate.revalidate(present, user, [pin])
-                    yield [bytes(row.body) for row in batch]
+                with connection.execute(select.execution_options(yield_per=MAX_PAGE_SIZE)) as found:
+                    for batch in found.partitions():
+                        # The snapshot would not see a change.
+                        with self.database.reading() as present:
+                            _gate.revalidate(present, user, [pin])
+                        yield [bytes(row.body) for row in batch]
 
     def report(self, user: str, report_id: str) -> _pins.Report:
         with self.database.snapshot() as connection:

@@ -2,6 +2,7 @@
 
 import asyncio
 import functools
+import logging
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -22,6 +23,8 @@ if TYPE_CHECKING:
     from ._store import Clock, Database, Resources
 
 RELAY_TOKEN = "FERRULE_RELAY_TOKEN"
+
+_LOG = logging.getLogger("ferrule.host")
 
 
 class Access:
@@ -126,9 +129,20 @@ class Window:
 
     async def apply(self, work: ResourceWork) -> None:
         # What is really bought is stored even where the window is only a stand-in.
-        await asyncio.to_thread(self._store.apply, self._scope, work)
+        await self._insist(work)
         if self._stand_in:
             await self._stand_in.apply(work)
+
+    async def _insist(self, work: ResourceWork) -> None:
+        """The vendor has done it, so it must be recorded, however long the database is away."""
+        while True:
+            try:
+                return await asyncio.to_thread(self._store.apply, self._scope, work)
+            except FerruleError as error:
+                if not self._store.database.may_pass(error):
+                    raise
+                _LOG.warning("a resource of %s is waiting to be stored: %s", self._scope, error)
+            await asyncio.sleep(1)
 
     async def update(self, instance: OwnedResource) -> None:
         await asyncio.to_thread(self._store.update, self._scope, instance)

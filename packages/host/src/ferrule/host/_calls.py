@@ -36,6 +36,8 @@ def operate(
 
 
 async def _to_its_end(host: Host, caller: Caller, admitted: Carrier | RunRow) -> Run:
+    if isinstance(admitted, Carrier):
+        await admitted.over.wait()  # this needs no database, so an outage does not lose the result
     run = await host.follow(admitted)
     while run.kind == "RUNNING":  # perhaps in a process that then dies, or leaves it
         run = await host.follow(await host.resume(caller, run.run_id), 1)

@@ -34,6 +34,7 @@ def _marks(width: int, rows: int) -> str:
 def _from_json(table: sa.Table, names: Sequence[str]) -> list[str]:
     """Each column's value in the JSON array `given`."""
     forms: dict[type, str] = {
+        bool: "(given->>{})::boolean",
         bytes: "decode(given->>{}, 'base64')",
         int: "(given->>{})::bigint",
         str: "(given->>{})",

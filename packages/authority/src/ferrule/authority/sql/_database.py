@@ -57,6 +57,7 @@ class Database:
     """
 
     error: type[FerruleError] = FerruleError
+    _owner: "Database"  # of an annex, which keeps it open
 
     def __init__(self, location: str | Path, clock: Clock | None = None) -> None:
         try:
@@ -80,6 +81,7 @@ class Database:
         Its last commits may be lost with the power. On SQLite it is a second file.
         """
         annex = copy.copy(self)
+        annex._owner = self
         annex._open(self._back_end.annex(name))
         return annex
 

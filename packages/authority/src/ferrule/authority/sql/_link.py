@@ -58,6 +58,7 @@ class Link(psycopg.Connection[Any]):
     is_served: Callable[[], bool] = staticmethod(lambda: False)
     #: The longest silence, even if it is.
     patience: float = 3600
+    opened_at = 0.0
     _deferred = b""
 
     def literal(self, rows: Sequence[Sequence[object]]) -> bytes:

@@ -65,7 +65,8 @@ class _Server:
         defaults = {"connect_timeout": timeout, "fallback_application_name": "ferrule"}
         self._options: dict[str, Any] = defaults | given | {"client_encoding": "UTF8"}
         self.ahead_ms = 0
-        self.failed_at = -math.inf
+        #: When it was last out of reach, and when an open connection was last lost.
+        self.failed_at = self.lost_at = -math.inf
         self._is_silent = False
         self._trying = threading.Lock()
 
@@ -99,7 +100,7 @@ class _Server:
         except psycopg.OperationalError as error:
             self.note_failure(error)
             raise
-        link.is_served = functools.partial(self._serves, pid)
+        link.is_served, link.opened_at = functools.partial(self._serves, pid), time.monotonic()
         self._is_silent = False
         return link
 
@@ -120,14 +121,15 @@ class _Server:
         self.ahead_ms = min(max(self.ahead_ms, theirs - _local_ms() - 1), theirs - before + 1)
         return list(row)
 
-
-def _require_open(link: Link, record: object, proxy: object) -> None:
-    """Finds, with no round trip, a pooled connection that the server has since closed."""
-    try:
-        link.pgconn.consume_input()  # its farewell
-        link.pgconn.consume_input()  # and then the end of the stream
-    except psycopg.Error:
-        raise DisconnectionError from None
+    def require_open(self, link: Link, record: object, proxy: object) -> None:
+        """Has the pool replace a connection that is dead, or may be. It takes no round trip."""
+        try:
+            link.pgconn.consume_input()  # the server's farewell, if it has closed it
+            link.pgconn.consume_input()  # and then the end of the stream
+        except psycopg.Error:
+            raise DisconnectionError from None
+        if link.opened_at < self.lost_at:  # finding out could take as long as it did for that one
+            raise DisconnectionError
 
 
 class Postgres:
@@ -146,19 +148,20 @@ class Postgres:
             pool_use_lifo=True,
             use_native_hstore=False,
         )
-        sa.event.listen(self._engine, "checkout", _require_open)
+        sa.event.listen(self._engine, "checkout", self._server.require_open)
         self._begin = _BEGIN + _lock("")
+        self._closing = contextlib.ExitStack()
+        self._closing.callback(self._engine.dispose)
 
     def __str__(self) -> str:
         return self._server.name
 
     def open(self) -> contextlib.ExitStack:
-        closing = contextlib.ExitStack()
-        closing.callback(self._engine.dispose)
-        return closing
+        return self._closing
 
     def annex(self, name: str) -> "Postgres":
         annex = copy.copy(self)
+        annex._closing = contextlib.ExitStack()  # the connections stay the owner's
         annex._begin = _BEGIN + b"SET LOCAL synchronous_commit = off;" + _lock(name)
         return annex
 
@@ -186,7 +189,7 @@ class Postgres:
                 if link.closed:
                     self._server.note_failure(getattr(error, "orig", error))
                     connection.invalidate()
-                    self._engine.dispose()  # the idle ones would each take as long to fail
+                    self._server.lost_at = time.monotonic()
                 raise
 
     @contextlib.contextmanager

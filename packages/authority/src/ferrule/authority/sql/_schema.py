@@ -36,12 +36,12 @@ class Schema:
         self.revision = revision
         self._migrations = migrations
         column = sa.Column("version_num", sa.String(32), primary_key=True)
-        self._version = sa.Table(version_table, sa.MetaData(), column)
+        self.version = sa.Table(version_table, sa.MetaData(), column)
 
     def found(self, connection: sa.Connection) -> str | None:
-        if not sa.inspect(connection).has_table(self._version.name):
+        if not sa.inspect(connection).has_table(self.version.name):
             return None
-        return connection.scalar(self._version.select())
+        return connection.scalar(self.version.select())
 
     def ensure(self, database: Database) -> None:
         with database.reading() as connection:
@@ -49,9 +49,9 @@ class Schema:
                 return
         with database.writing() as connection:
             if (found := self.found(connection)) is None:
-                for tables in (self.metadata, self._version.metadata):
+                for tables in (self.metadata, self.version.metadata):
                     tables.create_all(connection, checkfirst=False)
-                connection.execute(self._version.insert().values(version_num=self.revision))
+                connection.execute(self.version.insert().values(version_num=self.revision))
             elif found > self.revision:
                 message = f"{database} was written by a newer Ferrule (schema {found}): upgrade"
                 raise database.error(ErrorCode.STORE_FAILED, message)
@@ -61,7 +61,7 @@ class Schema:
     def upgrade(self, connection: sa.Connection, revision: str) -> None:
         from alembic import command, config  # slow to import, and seldom needed
 
-        attributes = {"connection": connection, "version_table": self._version.name}
+        attributes = {"connection": connection, "version_table": self.version.name}
         settings = config.Config(attributes=attributes)
         folders = {"script_location": Path(__file__).parent, "version_locations": self._migrations}
         for option, value in {**folders, "path_separator": "newline"}.items():

@@ -49,6 +49,13 @@ class Move(msgspec.Struct, Generic[_T]):
     def apply(self, books: "Books") -> _T:
         raise NotImplementedError
 
+    def undo(self, result: _T) -> "Move[Any] | None":
+        """For a commit that was never confirmed, and so was reported as failed.
+
+        Most moves need none: they are made again until confirmed, and a repeat changes nothing.
+        """
+        return None
+
 
 class Books:
     def __init__(self, connection: sa.Connection, now_ms: int, moves: Sequence[Move[Any]]) -> None:

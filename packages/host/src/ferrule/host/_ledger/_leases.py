@@ -3,15 +3,19 @@
 import contextlib
 import functools
 import os
+import socket
 from pathlib import Path
 from typing import Final
 
 import sqlalchemy as sa
 
-from .._store import Database
+from ferrule.authority.sql import Database
+
 from .._store.tables import leases
 
 LEASE_MS: Final = 15_000
+#: Leases lapse while the database is down. When it returns, their owners get this long to renew.
+_GRACE_SECONDS: Final = 5
 
 
 @functools.cache
@@ -19,7 +23,7 @@ def _place() -> str | None:
     """Names the set of processes whose ids mean the same here. Only Linux says."""
     with contextlib.suppress(OSError):
         boot = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
-        return f"{boot} {Path('/proc/self/ns/pid').readlink()}"
+        return f"{socket.gethostname()} {boot} {Path('/proc/self/ns/pid').readlink()}"
     return None
 
 
@@ -42,9 +46,9 @@ class Lease:
 
 def end_dead_leases(database: Database) -> None:
     """Those that have run out, and at once those whose process is seen to be gone."""
-    now = database.now_ms()
     with database.reading() as connection:
         found = connection.execute(leases.select()).all()
+    now = database.now_ms() if database.steady_seconds > _GRACE_SECONDS else 0
     gone = [row.owner for row in found if row.place and row.place == _place() and _is_gone(row.pid)]
     if gone or any(row.expires_at_ms <= now for row in found):
         with database.writing() as connection:

@@ -66,6 +66,21 @@ class Admit(Move[RunRow]):
         books.put(row, "charge" if row.state == "SETTLED" else "hold", self.bill)
         return row
 
+    def undo(self, result: RunRow) -> Move[None] | None:
+        is_new_hold = result.id == self.new.id and result.state == "HELD"
+        return _Withdraw(result.id) if is_new_hold else None
+
+
+class _Withdraw(Move[None]):
+    """Free a hold, if it was stored, whose caller was refused and whose request was never sent."""
+
+    run_id: str
+
+    def apply(self, books: Books) -> None:
+        if self.run_id in books.runs:
+            error = FerruleError(ErrorCode.STORE_FAILED, "the database failed, so nothing was sent")
+            End(self.run_id, "FREED", Bill(), error=error, frees_ticket=True).apply(books)
+
 
 class Grow(Move[RunRow]):
     """Raise a hold to `bill`. It never falls."""
@@ -107,7 +122,10 @@ class End(Move[RunRow]):
         is_late = before.has("assumed") and self.state != "UNRESOLVED"
         if before.state in ENDED and not is_late:
             return before
-        if before.state == self.state == "UNRESOLVED" and self.usage is None:  # still no news
+        if before.state == self.state == "UNRESOLVED" and self.usage in (
+            None,
+            before.usage,
+        ):  # no news
             books.store(row := replace(before, owner=None))
             return row
         bill = self.bill or before.bill
@@ -230,6 +248,18 @@ class Adopt(Move[tuple[RunRow, bytes] | None]):
             return None
         books.store(row := replace(row, owner=self.owner))
         return row, job
+
+    def undo(self, result: tuple[RunRow, bytes] | None) -> Move[None] | None:
+        return _Disown(self.run_id, self.owner) if result else None
+
+
+class _Disown(Move[None]):
+    run_id: str
+    owner: str
+
+    def apply(self, books: Books) -> None:
+        if (row := books.runs[self.run_id]).owner == self.owner:
+            books.store(replace(row, owner=None))
 
 
 class Want(Move[None]):

@@ -7,7 +7,7 @@ import threading
 from collections.abc import Callable
 from typing import Any, TypeAlias, TypeVar
 
-from ferrule.core import FerruleError
+from ferrule.core import ErrorCode, FerruleError
 
 from .._store import Database, Payloads
 from ._books import Move, post
@@ -29,6 +29,8 @@ class Writer:
         self._is_busy = is_busy
         self._lease = Lease()
         self.owner = self._lease.owner
+        #: They lead the next transaction, whose lock shows that the unconfirmed one is over.
+        self._undoing: list[Move[Any]] = []
         self._loop = asyncio.get_running_loop()
         self._queue: queue.SimpleQueue[_Waiting | None] = queue.SimpleQueue()
         self._thread = threading.Thread(target=self._serve, name="ferrule-ledger", daemon=True)
@@ -54,26 +56,38 @@ class Writer:
                 while len(taken) < _MOST_AT_ONCE:
                     taken.append(self._queue.get_nowait())
             is_open, batch = None not in taken, list(filter(None, taken))
-            if batch or (self._is_busy() and self._lease.is_due(self._database.now_ms())):
+            if batch or self._is_owing():
                 results = self._commit([move for move, _ in batch])
                 self._loop.call_soon_threadsafe(_deliver, batch, results)
         if self._lease.expires_at_ms:
-            with contextlib.suppress(FerruleError), self._database.writing() as connection:
+            with (
+                contextlib.suppress(FerruleError),
+                self._database.writing(brief=True) as connection,
+            ):
                 self._lease.drop(connection)
 
+    def _is_owing(self) -> bool:
+        is_due = self._is_busy() and self._lease.is_due(self._database.now_ms())
+        return is_due or bool(self._undoing)
+
     def _commit(self, moves: list[Move[Any]]) -> list[Any]:
+        results: list[Any] = []
         try:
             # First, so that whoever sees a run settled can also read its result.
             if payloads := {m.run_id: m.payload for m in moves if type(m) is End and m.payload}:
                 self._payloads.keep(payloads)
-            with self._database.writing() as connection:
+            with self._database.writing(brief=True) as connection:
                 if renews := self._lease.is_due(now := self._database.now_ms()):
                     self._lease.renew(connection, now)
-                results = post(connection, now, moves)
-        except FerruleError as error:
-            return [FerruleError(error.code, error.message) for _ in moves]
-        except Exception as error:  # one faulty move must not take the others with it
-            return [self._commit([m])[0] for m in moves] if len(moves) > 1 else [error] * len(moves)
+                results = post(connection, now, self._undoing + moves)[len(self._undoing) :]
+        except Exception as error:
+            if not self._database.may_pass(error):  # one faulty move must not fail the others
+                return [self._commit([m])[0] for m in moves] if moves[1:] else [error] * len(moves)
+            made = (p for p in zip(moves, results, strict=False) if not isinstance(p[1], Exception))
+            self._undoing += filter(None, (move.undo(result) for move, result in made))
+            said = error.message if isinstance(error, FerruleError) else str(error)
+            return [FerruleError(ErrorCode.STORE_FAILED, said) for _ in moves]
+        self._undoing = []
         if renews:
             self._lease.expires_at_ms = now + LEASE_MS
         return results

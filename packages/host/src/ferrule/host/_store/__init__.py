@@ -5,7 +5,7 @@ from ferrule.authority.sql import Clock, Insert, Select, milliseconds, moment, s
 from . import tables
 from ._database import Database
 from ._deliveries import Deliveries
-from ._payloads import Payloads
+from ._payloads import Payloads, payloads
 from ._resources import Holding, Resources
 from ._units import Units
 
@@ -21,6 +21,7 @@ __all__ = [
     "Units",
     "milliseconds",
     "moment",
+    "payloads",
     "select_each",
     "tables",
 ]

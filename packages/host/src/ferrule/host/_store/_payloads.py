@@ -12,7 +12,7 @@ from ferrule.core import FerruleError
 _LOG = logging.getLogger("ferrule.host")
 
 _POSITION = sa.BigInteger().with_variant(sa.Integer, "sqlite")
-_payloads = sa.Table(
+payloads = sa.Table(
     "payloads",
     sa.MetaData(),
     # The bytes written up to the end of this row, so that the cap needs no sum.
@@ -23,7 +23,7 @@ _payloads = sa.Table(
 )
 _TOP = "SELECT coalesce(max(through), 0) FROM payloads"
 _EVICT = "DELETE FROM payloads WHERE through <= ?"
-_insert = Insert(_payloads, _payloads.c.keys())
+_insert = Insert(payloads, payloads.c.keys())
 
 
 class Payloads:
@@ -35,10 +35,10 @@ class Payloads:
         self._max_bytes = max_bytes
 
     @functools.cached_property
-    def _annex(self) -> Database:
+    def annex(self) -> Database:
         annex = self._database.annex("payloads")
         with annex.writing(brief=True) as connection:
-            _payloads.create(connection, checkfirst=True)
+            payloads.create(connection, checkfirst=True)
         return annex
 
     def keep(self, by_run: Mapping[str, bytes]) -> None:
@@ -47,7 +47,7 @@ class Payloads:
             return
         now, rows = self._database.now_ms(), []
         try:
-            with self._annex.writing(brief=True) as connection:
+            with self.annex.writing(brief=True) as connection:
                 through = execute(connection, _TOP)[0][0]
                 for run_id, content in by_run.items():
                     if len(content) <= self._max_bytes:
@@ -59,20 +59,20 @@ class Payloads:
             _LOG.warning("results cannot be kept for reading again: %s", error)
 
     def find(self, run_id: str) -> bytes | None:
-        wanted = sa.select(_payloads.c.content).where(_payloads.c.run_id == run_id, self._fresh())
+        wanted = sa.select(payloads.c.content).where(payloads.c.run_id == run_id, self._fresh())
         try:
-            with self._annex.reading() as connection:
-                found = connection.scalar(wanted.order_by(_payloads.c.through.desc()).limit(1))
+            with self.annex.reading() as connection:
+                found = connection.scalar(wanted.order_by(payloads.c.through.desc()).limit(1))
         except FerruleError as error:
             _LOG.warning("results cannot be read again: %s", error)
             return None
         return None if found is None else bytes(found)
 
     def expire(self) -> None:
-        first_fresh = sa.select(_payloads.c.through).where(self._fresh()).order_by("through")
-        with self._annex.writing() as connection:
+        first_fresh = sa.select(payloads.c.through).where(self._fresh()).order_by("through")
+        with self.annex.writing() as connection:
             first = connection.scalar(first_fresh.limit(1))
             execute(connection, _EVICT, [first - 1] if first else execute(connection, _TOP)[0])
 
     def _fresh(self) -> sa.ColumnElement[bool]:
-        return _payloads.c.stored_at_ms > self._database.now_ms() - self._keep_ms
+        return payloads.c.stored_at_ms > self._database.now_ms() - self._keep_ms

@@ -78,11 +78,11 @@ def _text(value: Json) -> str:
 
 class Resources:
     def __init__(self, database: Database) -> None:
-        self._database = database
+        self.database = database
 
     def find(self, resource: str, external_id: str) -> Holding | None:
         """The instance, whichever scope owns it."""
-        with self._database.reading() as connection:
+        with self.database.reading() as connection:
             row = connection.execute(_FIND, {"resource": resource, "id": external_id}).first()
         return None if row is None else _holding(row)
 
@@ -106,14 +106,14 @@ class Resources:
         return self._select(wanted)
 
     def _select(self, wanted: sa.ColumnElement[bool]) -> list[Holding]:
-        with self._database.reading() as connection:
+        with self.database.reading() as connection:
             rows = connection.execute(resources.select().where(wanted).order_by(resources.c.id))
             return [_holding(row) for row in rows]
 
     def apply(self, scope: str, work: ResourceWork) -> None:
-        now = self._database.now_ms()
+        now = self.database.now_ms()
         released = {"status": "released", "released_at_ms": now, "due_at_ms": now}
-        with self._database.writing() as connection:
+        with self.database.writing() as connection:
             contested = [new for new in work.provisions if not _add(connection, scope, new, now)]
             for gone in work.releases:
                 mine = _is(gone.resource, gone.external_id) & (resources.c.scope == scope)
@@ -125,25 +125,25 @@ class Resources:
     def dismiss(self, scope: str) -> int:
         """Close the rows that are only a record, and say how many there were."""
         doubtful = resources.c.status.in_(("unidentified", "contested"))
-        with self._database.writing() as connection:
+        with self.database.writing() as connection:
             closing = resources.update().where(doubtful & (resources.c.scope == scope))
-            closed = {"status": "released", "released_at_ms": self._database.now_ms()}
+            closed = {"status": "released", "released_at_ms": self.database.now_ms()}
             return connection.execute(closing.values(closed)).rowcount
 
     def update(self, scope: str, instance: OwnedResource) -> None:
         mine = _is(instance.resource, instance.external_id) & (resources.c.scope == scope)
-        with self._database.writing() as connection:
-            fresh = {"data": _text(instance.data), "synced_at_ms": self._database.now_ms()}
+        with self.database.writing() as connection:
+            fresh = {"data": _text(instance.data), "synced_at_ms": self.database.now_ms()}
             connection.execute(resources.update().where(mine).values(fresh))
 
     def take_due(self, again_ms: int) -> Holding | None:
         """One that may owe something. Nobody else is given it until `again_ms` have passed."""
-        now = self._database.now_ms()
+        now = self.database.now_ms()
         due = resources.select().where(resources.c.due_at_ms <= now).order_by("due_at_ms").limit(1)
-        with self._database.reading() as connection:
+        with self.database.reading() as connection:
             if connection.execute(due).first() is None:
                 return None
-        with self._database.writing() as connection:
+        with self.database.writing() as connection:
             if (row := connection.execute(due).first()) is None:
                 return None
             taken = resources.update().where(resources.c.id == row.id)
@@ -161,12 +161,12 @@ class Resources:
         }
         same = (resources.c.id == holding.id) & (resources.c.status == holding.status)
         values = {name: when and milliseconds(when) for name, when in progress.items()}
-        with self._database.writing() as connection:
+        with self.database.writing() as connection:
             connection.execute(resources.update().where(same).values(values))
 
     def count_unpaid(self) -> int:
         unpaid = _ACTIVE & resources.c.unpaid_since_ms.is_not(None)
-        with self._database.reading() as connection:
+        with self.database.reading() as connection:
             return connection.scalar(sa.select(sa.func.count()).where(unpaid)) or 0
 
 

@@ -1,0 +1,177 @@
+"""PostgreSQL stops, hangs, or loses its answer to a commit."""
+
+import asyncio
+import json
+import time
+
+import pytest
+from postgres import PASSWORD, Wire
+
+from ferrule import host
+from ferrule.core import RunInput
+
+pytestmark = [
+    pytest.mark.usefixtures("db"),
+    pytest.mark.parametrize("db", ["postgresql"], indirect=True),
+]
+STALLED = {"stall": True, "reply": {"cost": 0.2}}
+
+
+@pytest.fixture
+def wire(postgres, site):
+    with Wire(postgres) as wire:
+        site.db = wire.to(site.db)
+        yield wire
+
+
+def entries(site):
+    ledger = host.Ledger(site.access().database)
+    return [[entry.kind for entry in ledger.entries(run.id)] for run in site.runs()]
+
+
+async def refusals(api, key, count):
+    answers = await asyncio.wait_for(asyncio.gather(*(api.run(key) for _ in range(count))), 30)
+    assert "127.0.0.1" not in json.dumps(answers)
+    return {(status, body["error"]["code"]) for status, body in answers}
+
+
+@pytest.mark.parametrize("outage", ["stop", "crash", "freeze"])
+async def test_in_an_outage_calls_are_refused_and_those_in_flight_are_settled_after_it(
+    site, serving, postgres, mart, vendor, until, caplog, outage
+):
+    key, unseen_key = site.key(), site.key()
+    async with serving() as api:
+        calls = [asyncio.create_task(api.run(key, body=STALLED)) for _ in range(3)]
+        await until(lambda: len(vendor.seen) == 3)
+        postgres.freeze() if outage == "freeze" else postgres.stop(crash=outage == "crash")
+        mart.proceed.set()
+        try:
+            refused = await asyncio.gather(refusals(api, key, 40), refusals(api, unseen_key, 40))
+            assert refused == [{(503, "STORE_FAILED")}] * 2
+            assert (await api("GET", "/healthz", key))[0] == 503
+        finally:
+            postgres.thaw()
+            postgres.start()
+        for _, run in await asyncio.gather(*calls):
+            _, run = await api("GET", f"/v1/runs/{run['runId']}?wait=30", key)
+            assert (run["charge"]["value"], run["output"]["cost"]) == (200_000, 0.2)
+        assert (len(vendor.seen), (await api.run(key))[0]) == (3, 200)
+    assert (entries(site), site.money()) == ([["hold", "charge"]] * 4, (0, 1.2))
+    assert "127.0.0.1" in caplog.text
+    assert PASSWORD not in caplog.text
+
+
+async def test_in_a_long_outage_a_caller_gets_its_runs_id_and_a_command_keeps_its_result(
+    site, serving, postgres, mart, vendor, until
+):
+    key = site.key()
+    async with serving() as api:
+        calling = asyncio.create_task(api.run(key, body=STALLED))
+        given = ("mart#buy", RunInput(body=STALLED), site.access("team"))
+        command = asyncio.create_task(asyncio.to_thread(host.run, *given))
+        await until(lambda: len(vendor.seen) == 2)
+        postgres.stop()
+        mart.proceed.set()
+        try:
+            status, run = await asyncio.wait_for(calling, 30)
+            await asyncio.sleep(0.2)
+        finally:
+            postgres.start()
+        _, run = await api("GET", f"/v1/runs/{run['runId']}?wait=30", key)
+        assert (status, run["kind"], (await command).output["cost"]) == (202, "COMPLETED", 0.2)
+    assert site.money() == (0, 0.4)
+
+
+async def test_a_lease_that_lapsed_in_an_outage_loses_no_figure(
+    site, serving, postgres, mart, vendor, until, fails
+):
+    key = site.key()
+    async with serving() as api:
+        calling = asyncio.create_task(api.run(key, body=STALLED))
+        await until(lambda: vendor.seen)
+        later = [site.access().database for _ in range(2)]
+        for database in later:
+            database.now_ms = lambda: time.time_ns() // 10**6 + 60_000
+        peer, newcomer = map(host.Ledger, later)
+        postgres.stop()
+        with fails("STORE_FAILED"):
+            peer.tidy()
+        postgres.start()
+        states = []
+        for ledger in (peer, newcomer):  # only the first knows that there was an outage
+            ledger.tidy()
+            states += [run.state for run in site.runs()]
+        mart.proceed.set()
+        assert (states, (await calling)[0]) == (["HELD", "UNRESOLVED"], 200)
+    assert (site.money(), site.runs()[0].error_code) == ((0, 0.2), None)
+
+
+async def test_what_is_bought_during_an_outage_is_owned_after_it(
+    site, serving, postgres, mart, vendor, until, caplog
+):
+    key = site.key()
+    async with serving() as api:
+        calling = asyncio.create_task(api.run(key, "box", {"stall": True}))
+        await until(lambda: vendor.seen)
+        postgres.stop()
+        mart.proceed.set()
+        try:
+            await until(lambda: "waiting to be stored" in caplog.text)
+        finally:
+            postgres.start()
+        assert (await calling)[0] == 200
+    assert [one.external_id for one in site.access().resources.held()] == ["box_0"]
+    assert site.money() == (0, 2)
+
+
+@pytest.mark.parametrize("is_made", [True, False])
+async def test_a_hold_whose_commit_got_no_answer_is_freed(
+    site, wire, serving, vendor, until, is_made
+):
+    key = site.key(0.6)
+    async with serving() as api:
+        wire.cut(b'"hold"', is_made=is_made)
+        assert ((await api.run(key, once="k"))[0], vendor.seen, wire.cuts) == (503, [], 1)
+        assert (await api.run(key, once="k"))[0] == 200
+    assert entries(site) == [["hold", "free"]] * is_made + [["hold", "charge"]]
+    assert (site.money(), len(vendor.seen)) == ((0, 0.6), 1)
+
+
+async def test_such_a_hold_is_freed_even_if_no_call_follows(site, wire, serving, until):
+    async with serving() as api:
+        wire.cut(b'"hold"', is_made=True)
+        assert (await api.run(site.key()))[0] == 503
+        await until(lambda: [run.state for run in site.runs()] == ["FREED"])
+
+
+@pytest.mark.parametrize("is_made", [True, False])
+@pytest.mark.parametrize(("used", "kind"), [({"thing": 1}, "charge"), ({"odd": 1}, "unresolved")])
+async def test_an_ending_whose_commit_got_no_answer_is_posted_once(
+    site, wire, serving, is_made, used, kind
+):
+    async with serving() as api:
+        wire.cut(f'"{kind}",1'.encode(), is_made=is_made)
+        assert (await api.run(site.key(), body={"reply": {"used": used}}))[0] == 200
+    assert (wire.cuts, entries(site), sum(site.money())) == (1, [["hold", kind]], 0.6)
+
+
+async def test_a_job_whose_adoption_got_no_answer_is_left_for_others(site, wire, serving, fails):
+    async with serving() as api:
+        await api.run(site.key(), "jobs")
+    async with host.Host(site.access(), stops_at_exit=lambda doc: False) as running:
+        wire.cut(b'"RUNNING"', is_made=True)
+        with fails("STORE_FAILED"):
+            await running.adopt(site.runs()[0])
+        await running.run(await running.operator(), host.Order("mart#buy", RunInput(body={})))
+        assert running.ledger.unattended_jobs() == site.runs()[:1]
+
+
+async def test_calls_share_their_round_trips(site, wire):
+    site.key(None)
+    async with host.Host(site.access("team")) as running:
+        caller, order = await running.operator(), host.Order("mart#buy", RunInput(body={}))
+        await running.run(caller, order)
+        before = wire.round_trips
+        await running.run(caller, order)
+        # Four for the hold, three for the result and three for the charge; a lease may add two.
+        assert wire.round_trips - before in (10, 12)
