@@ -14,10 +14,12 @@ _MODULES = {
     "_ledger": ["Ledger", "Selection"],
     "_listener": ["listening"],
     "_mcp": ["mcp_over_stdio"],
+    "_moving": ["Moved", "move_store"],
     "_offline": ["estimate", "replay"],
     "_owned": ["Owned"],
     "_relay": ["relaying"],
     "_releases": ["read_docs"],
+    "_resealing": ["reseal"],
     "_runs": ["Host", "Order", "charge_resources", "upkeep"],
     "_scaffold": ["new_provider"],
     "_settings": ["Settings"],
@@ -37,10 +39,12 @@ if TYPE_CHECKING:
     from ._ledger import Ledger, Selection
     from ._listener import listening
     from ._mcp import mcp_over_stdio
+    from ._moving import Moved, move_store
     from ._offline import estimate, replay
     from ._owned import Owned
     from ._relay import relaying
     from ._releases import read_docs
+    from ._resealing import reseal
     from ._runs import Host, Order, charge_resources, upkeep
     from ._scaffold import new_provider
     from ._settings import Settings
@@ -70,6 +74,7 @@ __all__ = [
     "Host",
     "Ledger",
     "Listed",
+    "Moved",
     "Order",
     "Owned",
     "Quote",
@@ -84,6 +89,7 @@ __all__ = [
     "hosting",
     "listening",
     "mcp_over_stdio",
+    "move_store",
     "new_provider",
     "operate",
     "read_docs",
@@ -91,6 +97,7 @@ __all__ = [
     "relaying",
     "replay",
     "replay_walk",
+    "reseal",
     "resume",
     "run",
     "simulate",

@@ -1,6 +1,7 @@
 """Holds, charges and balances. Money is in whole micro-dollars."""
 
 from ._books import Move
+from ._leases import end_dead_leases
 from ._ledger import GROUPS, Ledger, Selection, provider_of
 from ._moves import Admit, Adopt, End, Grow, KeepJob, KeepTerms, Want
 from ._rows import (
@@ -36,6 +37,7 @@ __all__ = [
     "Want",
     "Writer",
     "day_of",
+    "end_dead_leases",
     "fingerprint",
     "new_row",
     "no_such_run",

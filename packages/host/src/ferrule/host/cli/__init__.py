@@ -10,6 +10,7 @@ _COMMANDS = {
     "compile": ("ferrule.compiler.cli:compile_command", "Compile the project's connectors."),
     "contract": ("ferrule.conformance.cli:main", "Emit, compare and verify manifests."),
     "credentials": ("ferrule.host.cli._credentials:credentials", "Store a tenant's vendor keys."),
+    "db": ("ferrule.host.cli._database:db", "Move a store from SQLite to PostgreSQL."),
     "estimate": ("ferrule.host.cli._calls:estimate", "Price a call without making it."),
     "grant": ("ferrule.host.cli._tenants:grant", "Open account-wide endpoints to a tenant."),
     "ids": ("ferrule.compiler.cli:ids", "Guard the ids that callers rely on."),

@@ -8,7 +8,7 @@ from ferrule.compiler.cli import Reporting
 from ferrule.core import ErrorCode, FerruleError
 from ferrule.core.suggest import unknown_id
 
-from .. import Access, Tenants, Vault
+from .. import Access, Tenants, Vault, reseal
 from .._sealing import new_secret_key
 from ._access import with_store
 from ._options import parse_json
@@ -24,6 +24,16 @@ def credentials() -> None:
 def new_key() -> None:
     """Print a value for FERRULE_SECRET_KEY. Keep it apart from the database and its backups."""
     click.echo(new_secret_key())
+
+
+@credentials.command("reseal", cls=Reporting)
+@with_store
+def reseal_all(access: Access) -> None:
+    """Encrypt every stored secret under the first key in FERRULE_SECRET_KEY=NEW,OLD."""
+    changed, in_all = reseal(access.database)
+    say(
+        f"Resealed {changed} of {in_all} secrets in {access.database}. All are under the first key."
+    )
 
 
 @credentials.command("set", cls=Reporting)

@@ -1,0 +1,62 @@
+"""Rotating FERRULE_SECRET_KEY."""
+
+import asyncio
+
+import pytest
+
+from ferrule import host
+from ferrule.engine import Grant
+
+pytestmark = pytest.mark.usefixtures("db")
+
+
+@pytest.fixture
+def use(ferrule, monkeypatch):
+    """`use("b,a")` puts the keys of those names in the environment."""
+    keys = {ord(name): ferrule("credentials", "new-key").stdout.strip() for name in "abc"}
+    return lambda names: monkeypatch.setenv("FERRULE_SECRET_KEY", names.translate(keys))
+
+
+async def keep_token(site, name):
+    async with (tokens := site.access().tokens()).lock(name, 1):
+        assert await tokens.swap(name, 0, Grant(name))
+
+
+async def test_calls_go_on_through_a_rotation_and_then_the_old_key_opens_nothing(
+    site, do, serving, vendor, use, fails
+):
+    use("a")
+    key, vault, statuses = site.key(None), host.Vault(site.access().database), []
+    for tenant in ["team", *(f"t{n}" for n in range(104))]:
+        site.tenants.create(tenant, None)
+        vault.set(tenant, "mart", {"apiKey": f"the-key-of-{tenant}"})
+    await keep_token(site, "kept")
+    async with site.access().tokens().lock("never filled", 1), serving() as api:
+        for names in ("a,b", "b, a"):
+            use(names)
+            statuses.append((await api.run(key))[0])
+        resealing = asyncio.create_task(asyncio.to_thread(host.reseal, site.access().database))
+        while not resealing.done():
+            statuses.append((await api.run(key))[0])
+    assert resealing.result() == (106, 106)
+    use("b")
+    assert "Resealed 0 of 106" in do("credentials", "reseal").stderr
+    async with serving() as api:
+        assert {*statuses, (await api.run(key))[0]} == {200}
+    assert {seen.headers["x-api-key"] for seen in vendor.seen} == {"the-key-of-team"}
+    assert await site.access().tokens().read("kept") == (Grant("kept"), 1)
+    use("a")
+    with fails("MISSING_CREDENTIAL"):
+        await site.access().tokens().read("kept")
+
+
+async def test_a_secret_that_no_key_opens_is_named_and_left_as_it_is(site, do, use):
+    for name in "ac":
+        use(name)
+        await keep_token(site, name)
+    use("b;a")
+    assert "new-key" in do("credentials", "reseal", status=1).stderr
+    use("b,a")
+    assert "1 of the 2 secrets, such as c in" in do("credentials", "reseal", status=1).stderr
+    use("b,c")
+    assert "Resealed 1 of 2" in do("credentials", "reseal").stderr
