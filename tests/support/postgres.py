@@ -58,10 +58,6 @@ class Postgres:
     def _create(self):
         if self._user:
             os.chown(self._folder, self._user["user"], self._user["group"])
-            if subprocess.run(["test", "-x", self._programs / "initdb"], **self._user).returncode:
-                # Installed where only root can go.
-                copy = shutil.copytree(self._programs.parent, self._folder / "own", symlinks=True)
-                self._programs = copy / "bin"
         login = ["--username=ferrule", "--auth=trust"]
         # As on most servers, text does not sort by code point unless a column asks for that.
         locale = ["--encoding=UTF8", "--locale=C", "--locale-provider=icu", "--icu-locale=en-US"]
@@ -132,6 +128,9 @@ class Postgres:
         with psycopg.connect(url or self.url(), autocommit=True) as connection:
             cursor = connection.execute(statement)
             return cursor.fetchall() if cursor.description else None
+
+    def run(self, program, *arguments):
+        subprocess.run([self._programs / program, *arguments], check=True)
 
     def new_database(self, options=""):
         """Gives the URL of an empty database."""

@@ -102,3 +102,23 @@ async def test_a_move_needs_a_store_at_rest_and_is_made_once(
         await calling
     do("db", "move", url)
     assert "moved before" in do("db", "move", postgres.new_database(), status=1).stderr
+
+
+async def test_a_role_that_only_owns_its_database_can_serve_from_a_restored_dump(
+    site, serving, postgres, vendor, tmp_path
+):
+    postgres.execute("CREATE ROLE plain LOGIN")
+    first, second = (
+        postgres.new_database("OWNER plain").replace("//ferrule:", "//plain:") for _ in range(2)
+    )
+    site.db = first
+    key, dump = site.key(), tmp_path / "ferrule.dump"
+    async with serving() as api:
+        answer = await api.run(key, once="k")
+    postgres.run("pg_dump", "--format=custom", f"--file={dump}", first)
+    postgres.run("pg_restore", "--no-owner", "--single-transaction", f"--dbname={second}", dump)
+    site.db = second
+    del site.tenants
+    async with serving() as api:
+        assert (await api.run(key, once="k"), (await api.run(key))[0]) == (answer, 200)
+    assert (site.money(), len(vendor.seen)) == ((0, 1.2), 2)

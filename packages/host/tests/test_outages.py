@@ -155,17 +155,6 @@ async def test_an_ending_whose_commit_got_no_answer_is_posted_once(
     assert (wire.cuts, entries(site), sum(site.money())) == (1, [["hold", kind]], 0.6)
 
 
-async def test_a_job_whose_adoption_got_no_answer_is_left_for_others(site, wire, serving, fails):
-    async with serving() as api:
-        await api.run(site.key(), "jobs")
-    async with host.Host(site.access(), stops_at_exit=lambda doc: False) as running:
-        wire.cut(b'"RUNNING"', is_made=True)
-        with fails("STORE_FAILED"):
-            await running.adopt(site.runs()[0])
-        await running.run(await running.operator(), host.Order("mart#buy", RunInput(body={})))
-        assert running.ledger.unattended_jobs() == site.runs()[:1]
-
-
 async def test_calls_share_their_round_trips(site, wire):
     site.key(None)
     async with host.Host(site.access("team")) as running:

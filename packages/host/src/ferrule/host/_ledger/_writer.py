@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import queue
 import threading
+import time
 from collections.abc import Callable
 from typing import Any, TypeAlias, TypeVar
 
@@ -18,6 +19,7 @@ _T = TypeVar("_T")
 _Waiting: TypeAlias = tuple[Move[Any], asyncio.Future[Any]]
 
 _MOST_AT_ONCE = 512
+_STUCK_SECONDS = 5
 
 
 class Writer:
@@ -31,6 +33,7 @@ class Writer:
         self.owner = self._lease.owner
         #: They lead the next transaction, whose lock shows that the unconfirmed one is over.
         self._undoing: list[Move[Any]] = []
+        self._failing_since: float | None = None
         self._loop = asyncio.get_running_loop()
         self._queue: queue.SimpleQueue[_Waiting | None] = queue.SimpleQueue()
         self._thread = threading.Thread(target=self._serve, name="ferrule-ledger", daemon=True)
@@ -41,6 +44,12 @@ class Writer:
         future: asyncio.Future[_T] = self._loop.create_future()
         self._queue.put((move, future))
         return future
+
+    @property
+    def is_stuck(self) -> bool:
+        """Whether the database has been failing for longer than a caller should be kept waiting."""
+        since = self._failing_since
+        return since is not None and time.monotonic() - since > _STUCK_SECONDS
 
     async def close(self) -> None:
         """Finish what is waiting, and give up the lease."""
@@ -68,7 +77,7 @@ class Writer:
 
     def _is_owing(self) -> bool:
         is_due = self._is_busy() and self._lease.is_due(self._database.now_ms())
-        return is_due or bool(self._undoing)
+        return is_due or self._failing_since is not None
 
     def _commit(self, moves: list[Move[Any]]) -> list[Any]:
         results: list[Any] = []
@@ -83,11 +92,12 @@ class Writer:
         except Exception as error:
             if not self._database.may_pass(error):  # one faulty move must not fail the others
                 return [self._commit([m])[0] for m in moves] if moves[1:] else [error] * len(moves)
+            self._failing_since = self._failing_since or time.monotonic()
             made = (p for p in zip(moves, results, strict=False) if not isinstance(p[1], Exception))
             self._undoing += filter(None, (move.undo(result) for move, result in made))
             said = error.message if isinstance(error, FerruleError) else str(error)
             return [FerruleError(ErrorCode.STORE_FAILED, said) for _ in moves]
-        self._undoing = []
+        self._undoing, self._failing_since = [], None
         if renews:
             self._lease.expires_at_ms = now + LEASE_MS
         return results

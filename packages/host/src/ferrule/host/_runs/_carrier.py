@@ -128,8 +128,6 @@ class Carrier:
                     raise
                 _LOG.warning("%s is waiting for the ledger: %s", self.row.id, error)
                 await asyncio.sleep(delay := min(2 * delay, 5))
-                if delay > 3:  # its caller hears that it is still running, and can read it later
-                    self.answerable.set()
 
     async def _pause(self, job: RunRunning, seconds: float) -> bool:
         if job != self._kept:

@@ -310,6 +310,8 @@ class Host:
     async def _hear_wishes(self) -> None:
         while True:
             await asyncio.sleep(_WISH_SECONDS)
+            for waiting in self._carriers.values() if self.writer.is_stuck else ():
+                waiting.answerable.set()  # its caller gets the run's id, and can read it later
             if any(carrier.row.state == "RUNNING" for carrier in self._carriers.values()):
                 with contextlib.suppress(FerruleError):
                     wishes = await asyncio.to_thread(self.ledger.wishes, self.writer.owner)
