@@ -1,10 +1,11 @@
 """A load generator that costs little itself: fixed requests over open connections."""
 
 import asyncio
+import itertools
 import re
 import time
 import uuid
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from typing import Any
 
 import msgspec
@@ -35,17 +36,20 @@ def _require_results(reply: bytes) -> None:
         raise RuntimeError(f"a call failed: {reply[:500]!r}")
 
 
-def over_http(port: int, path: str, headers: dict[str, str], body: bytes) -> Load:
-    """Each `UNIQUE` in the request is replaced by a new random UUID."""
+def over_http(
+    port: int, path: str, headers: dict[str, str], body: bytes, keys: Sequence[str] = ("",)
+) -> Load:
+    """Each `UNIQUE` in the request becomes a new random UUID, and `KEY` each of `keys` in turn."""
     fixed = {"Host": f"127.0.0.1:{port}", "Content-Type": "application/json"}
     length = len(body.replace(b"UNIQUE", b"x" * 36))
     lines = [f"{k}: {v}\r\n" for k, v in (fixed | headers | {"Content-Length": length}).items()]
     request = f"POST {path} HTTP/1.1\r\n{''.join(lines)}\r\n".encode() + body
+    requests = itertools.cycle([request.replace(b"KEY", key.encode()) for key in keys])
 
     async def caller(calls: int) -> None:
         reader, writer = await asyncio.open_connection("127.0.0.1", port, limit=1 << 24)
         for _ in range(calls):
-            writer.write(request.replace(b"UNIQUE", str(uuid.uuid4()).encode()))
+            writer.write(next(requests).replace(b"UNIQUE", str(uuid.uuid4()).encode()))
             head = await reader.readuntil(b"\r\n\r\n")
             size = re.search(rb"(?i)content-length: (\d+)", head)
             _require_results(await reader.readexactly(int(size[1])) if size else head)
