@@ -11,7 +11,7 @@ permissions:
 
 jobs:
   check:
-    runs-on: ubuntu-latest
+    runs-on: ubuntu-24.04 # it has PostgreSQL and Miniconda
     steps:
       - uses: actions/checkout@08c6903cd8c0fde910a37f88322edcfb5dd907a8 # v5.0.0
         with:
@@ -20,5 +20,10 @@ jobs:
       - uses: actions/setup-python@e797f83bcb11b83ae66e0230d6156d7c80228e7c # v6.0.0
         with:
           python-version: "3.11"
+      - name: Install micromamba, with which .ci/run fetches Temporal and actionlint
+        run: |
+          "$CONDA/bin/conda" create --quiet --yes --prefix "$RUNNER_TEMP/micromamba" \
+            --override-channels --channel conda-forge micromamba
+          echo "$RUNNER_TEMP/micromamba/bin" >> "$GITHUB_PATH"
       - run: .ci/run
       - run: python3 -m uv run ferrule version check
