@@ -18,10 +18,12 @@ _MODULES = {
     "_ledger": ["Ledger", "Selection"],
     "_listener": ["listening"],
     "_mcp": ["mcp_over_stdio"],
+    "_moving": ["Moved", "move_store"],
     "_offline": ["estimate", "replay"],
     "_owned": ["Owned"],
     "_relay": ["relaying"],
     "_releases": ["read_docs"],
+    "_resealing": ["reseal"],
     "_runs": ["Host", "Order", "charge_resources", "upkeep"],
     "_scaffold": ["new_provider"],
     "_settings": ["Settings"],
@@ -44,10 +46,12 @@ if TYPE_CHECKING:
     from ._ledger import Ledger, Selection
     from ._listener import listening
     from ._mcp import mcp_over_stdio
+    from ._moving import Moved, move_store
     from ._offline import estimate, replay
     from ._owned import Owned
     from ._relay import relaying
     from ._releases import read_docs
+    from ._resealing import reseal
     from ._runs import Host, Order, charge_resources, upkeep
     from ._scaffold import new_provider
     from ._settings import Settings
@@ -79,6 +83,7 @@ __all__ = [
     "Host",
     "Ledger",
     "Listed",
+    "Moved",
     "Order",
     "Owned",
     "Quote",
@@ -96,6 +101,7 @@ __all__ = [
     "hosting",
     "listening",
     "mcp_over_stdio",
+    "move_store",
     "new_provider",
     "operate",
     "read_docs",
@@ -103,6 +109,7 @@ __all__ = [
     "relaying",
     "replay",
     "replay_walk",
+    "reseal",
     "resume",
     "run",
     "simulate",

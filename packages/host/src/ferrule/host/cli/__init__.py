@@ -14,6 +14,7 @@ _COMMANDS = {
     "credentials": ("ferrule.host.cli._credentials:credentials", "Store a tenant's vendor keys."),
     "datasets": ("ferrule.host.cli._datasets:datasets", "List and prune what has been synced."),
     "doctor": ("ferrule.host.cli._datasets:doctor", "Check and repair the datasets."),
+    "db": ("ferrule.host.cli._database:db", "Move a store from SQLite to PostgreSQL."),
     "estimate": ("ferrule.host.cli._calls:estimate", "Price a call without making it."),
     "eve": ("ferrule.host.cli._eve:eve_group", "Sync and query EVE Online."),
     "grant": ("ferrule.host.cli._tenants:grant", "Open account-wide endpoints to a tenant."),
