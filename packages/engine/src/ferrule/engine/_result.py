@@ -82,6 +82,9 @@ class RunRunning(_Part, frozen=True, kw_only=True, tag_field="kind", tag="RUNNIN
     input: RunInput
     resources: dict[str, OwnedResource] = {}
     signal_key: str | None = None
+    #: For `wait`: the pause that failed polls have led to, and how much of the pause has passed.
+    backoff_ms: int = 0
+    rested_ms: int = 0
 
     @classmethod
     def from_json(cls, text: bytes | str) -> Self:

@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable
 from typing import TypeAlias, TypeVar
 
 import msgspec
+from msgspec.structs import replace
 
 from ferrule.core import Completed, ErrorCode, RunInput, Running, Usage
 
@@ -36,6 +37,7 @@ OnProgress: TypeAlias = Callable[[Progress], object]
 
 #: Waits this many seconds between polls, or less and returns True to have the job polled now.
 #: It is where a host stores the job. Raising from it stops the job, unless that is `LeaveRunning`.
+#: A host that spends the pause elsewhere adds it to the job's `rested_ms`, for `wait` to go on.
 Pause: TypeAlias = Callable[[RunRunning, float], Awaitable[object]]
 
 
@@ -59,6 +61,7 @@ class Waiter:
         self._cancelled: asyncio.CancelledError | None = None
         self._accrued: Usage | None = None
         self._accrue_at_ms = 0
+        self._backoff_ms = self._rested_ms = 0
 
     async def run(self, valid: RunInput, run_id: str) -> RunCompleted:
         ensured = await self._to_its_end(self._phases.ensure(valid, run_id))
@@ -73,12 +76,13 @@ class Waiter:
         if not ensured.provisions:
             return outcome
         work = outcome.resources or ResourceWork()
-        work = msgspec.structs.replace(work, provisions=ensured.provisions + work.provisions)
-        return msgspec.structs.replace(outcome, resources=work)
+        work = replace(work, provisions=ensured.provisions + work.provisions)
+        return replace(outcome, resources=work)
 
     async def wait(self, run: RunRunning) -> RunCompleted:
         self._started_ms = run.started_at_ms
-        outcome: RunCompleted | RunRunning = run
+        self._backoff_ms, self._rested_ms = run.backoff_ms, run.rested_ms
+        outcome: RunCompleted | RunRunning = replace(run, backoff_ms=0, rested_ms=0)
         while isinstance(outcome, RunRunning):
             try:
                 made = await self._next_answer(outcome)
@@ -106,10 +110,12 @@ class Waiter:
         if self._cancelled:
             self._tell(run)  # so that the caller has the job, should stopping it be given up too
             raise self._cancelled
-        failure, pause_ms = None, run.poll_after_ms
+        failure = None
         while not self._had_last_poll:
             self._tell(run, failure)
+            pause_ms = self._backoff_ms or run.poll_after_ms
             await self._pause(run, pause_ms)
+            self._backoff_ms = self._rested_ms = 0
             self._had_last_poll = self._left_ms() <= 0
             try:
                 async with asyncio.timeout(max(self._left_ms(), _LAST_POLL_MS) / 1000):
@@ -120,7 +126,8 @@ class Waiter:
                 if not error.retriable:
                     raise
                 failure = error
-                pause_ms = max(run.poll_after_ms, min(2 * pause_ms + 10, _LONGEST_BACKOFF_MS))
+                doubled = min(2 * pause_ms + 10, _LONGEST_BACKOFF_MS)
+                self._backoff_ms = max(run.poll_after_ms, doubled)
         message = f"{run.endpoint} did not finish within {self._timeout_ms} ms"
         raise EngineError(ErrorCode.RUN_TIMEOUT, message + f"; {failure}" * (failure is not None))
 
@@ -129,13 +136,18 @@ class Waiter:
 
     async def _pause(self, run: RunRunning, ms: int) -> None:
         """Until the next poll or the run's deadline, waking for each new estimate on the way."""
-        left, cadence = min(ms, self._left_ms()), self._pipeline.doc.usage.update_estimate_every_ms
+        left = min(ms - self._rested_ms, self._left_ms())
+        cadence = self._pipeline.doc.usage.update_estimate_every_ms
         while cadence and left > cadence:
-            if await self._rest(run, cadence / 1000) is True:
+            if await self._rest(self._paced(run), cadence / 1000) is True:
                 return
             self._tell(run)
+            self._rested_ms += cadence
             left -= cadence
-        await self._rest(run, max(left, 0) / 1000)
+        await self._rest(self._paced(run), max(left, 0) / 1000)
+
+    def _paced(self, run: RunRunning) -> RunRunning:
+        return replace(run, backoff_ms=self._backoff_ms, rested_ms=self._rested_ms)
 
     async def _to_its_end(self, phase: Awaitable[_T]) -> _T:
         """Let a phase finish past one cancellation, so that no job, cost or provision is unseen."""
