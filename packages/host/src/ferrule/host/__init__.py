@@ -21,6 +21,7 @@ _MODULES = {
     "_runs": ["Host", "Order", "charge_resources", "upkeep"],
     "_scaffold": ["new_provider"],
     "_settings": ["Settings"],
+    "_temporal": ["working"],
     "_tenants": ["Caller", "Tenants"],
     "_vault": ["Vault"],
     "_walks": ["replay_walk", "walk"],
@@ -44,6 +45,7 @@ if TYPE_CHECKING:
     from ._runs import Host, Order, charge_resources, upkeep
     from ._scaffold import new_provider
     from ._settings import Settings
+    from ._temporal import working
     from ._tenants import Caller, Tenants
     from ._vault import Vault
     from ._walks import replay_walk, walk
@@ -97,4 +99,5 @@ __all__ = [
     "stop",
     "upkeep",
     "walk",
+    "working",
 ]

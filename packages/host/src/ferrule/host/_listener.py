@@ -30,7 +30,7 @@ async def listening(
     """Serve the webhooks whose secrets are set, and give the server's URL.
 
     With `execute` and `public_url`, those that can subscribe do. `say` gets each callback URL.
-    On the way out, the jobs that deliveries started are stopped.
+    On the way out, the jobs that deliveries started are stopped, unless Temporal has them.
     """
     async with Host(access) if execute else contextlib.nullcontext() as running:
         ingress = Ingress(access, running, report, provider)

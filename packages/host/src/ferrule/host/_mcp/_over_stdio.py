@@ -72,7 +72,8 @@ async def _local(access: Access, key: str) -> AsyncIterator[Service]:
     from .._tenants import KEYLESS
 
     # Once this process has gone, nothing would keep a job that accrues within its budget.
-    async with Host(access, stops_at_exit=lambda doc: doc.usage.update_estimate_every_ms) as host:
+    stops = None if access.temporal else lambda doc: doc.usage.update_estimate_every_ms
+    async with Host(access, stops_at_exit=stops) as host:
         caller = host.tenants.bearer(key) if key else KEYLESS
         desk = Desk(host, caller)
 

@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import logging
 from collections.abc import Awaitable, Callable
-from typing import Literal, TypeVar
+from typing import Literal
 
 from msgspec.structs import replace
 
@@ -19,14 +19,15 @@ from ferrule.engine import (
     Sent,
 )
 
-from .._ledger import Grow, KeepJob, Move, RunRow, Want, Writer
+from .._ledger import Grow, KeepJob, RunRow, Want, Writer
 from .._offers import Offer
 from .._store import Clock
 from .._wire import Run
 from ._endings import describe, ending, presented
+from ._insisting import insist
 from ._order import Order
+from ._parking import Parking
 
-_T = TypeVar("_T")
 _LOG = logging.getLogger("ferrule.host")
 
 # A job's hold covers the coming pause and this much more, so that it can stop inside its budget.
@@ -44,6 +45,7 @@ class Carrier:
         endpoint: LoadedEndpoint,
         order: Order,
         row: RunRow,
+        parking: Parking | None = None,
     ) -> None:
         self._writer = writer
         self._now_ms = now_ms
@@ -51,6 +53,7 @@ class Carrier:
         self._endpoint = endpoint
         self._order = order
         self.row = row
+        self._parking = parking
         self._ended: Run | None = None
         self.answerable, self.over = asyncio.Event(), asyncio.Event()
         self._wanted: Literal["poll", "stop", "leave"] | None = row.wanted
@@ -77,6 +80,8 @@ class Carrier:
         return self._endpoint.run(given, run_id=run_id, pause=self._pause, next_url=url)
 
     def resume(self, job: RunRunning) -> Awaitable[RunCompleted]:
+        if self.row.state == "RUNNING":
+            self._kept = _unpaced(job)
         return self._endpoint.wait(job, pause=self._pause)
 
     async def ask_again(self, job: RunRunning) -> RunCompleted:
@@ -114,26 +119,14 @@ class Carrier:
             end.payload = None
         if self._order.delivery and result and _is_free_and_passing(result):
             end.frees_ticket = True  # so that the vendor's retry counts
-        self.row = await self._insist(end)
+        self.row = await insist(self._writer, end)
         self._ended = describe(self.row, result)
 
-    async def _insist(self, move: Move[_T]) -> _T:
-        """What has happened must reach the ledger, however long that is out of reach."""
-        delay = 0.05
-        while True:
-            try:
-                return await self._writer.post(move)
-            except FerruleError as error:
-                if error.code != ErrorCode.STORE_FAILED:
-                    raise
-                _LOG.warning("%s is waiting for the ledger: %s", self.row.id, error)
-                await asyncio.sleep(delay := min(2 * delay, 5))
-
-    async def _pause(self, job: RunRunning, seconds: float) -> bool:
-        if job != self._kept:
+    async def _pause(self, paced: RunRunning, seconds: float) -> bool:
+        if (job := _unpaced(paced)) != self._kept:
             signal = job.signal_key and signal_name(self.offer.doc.provider, job.signal_key)
-            if not await self._insist(
-                KeepJob(self.row.id, self._writer.owner, job.to_json(), signal)
+            if not await insist(
+                self._writer, KeepJob(self.row.id, self._writer.owner, job.to_json(), signal)
             ):
                 raise LeaveRunning
             self._kept = job
@@ -142,6 +135,8 @@ class Carrier:
             await self._cover(job, seconds)
         self.answerable.set()
         self.tell()
+        if self._wanted is None and self._parking and await self._parking.leaves(paced, seconds):
+            raise LeaveRunning
         if self._wanted is None:
             with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(seconds):
@@ -155,7 +150,7 @@ class Carrier:
         if is_woken := self._wanted == "poll":
             self._wanted = None
             self._woken.clear()
-            await self._insist(Want(self.row.id, None))
+            await insist(self._writer, Want(self.row.id, None))
         return is_woken
 
     async def _cover(self, job: RunRunning, seconds: float) -> None:
@@ -170,10 +165,16 @@ class Carrier:
         try:
             bill = self.offer.tariff.bill(accrued)
             if bill.amount > self.row.amount:
-                self.row = await self._insist(Grow(self.row.id, bill, self.row.has("bill-only")))
+                self.row = await insist(
+                    self._writer, Grow(self.row.id, bill, self.row.has("bill-only"))
+                )
         except FerruleError as refusal:
             if refusal.code != ErrorCode.UNPRICED or not self.row.is_unpriced:
                 raise EngineError(refusal.code, f"the run was stopped: {refusal.message}") from None
+
+
+def _unpaced(job: RunRunning) -> RunRunning:
+    return replace(job, backoff_ms=0, rested_ms=0)
 
 
 def signal_name(provider: str, signal_key: str) -> str:

@@ -5,7 +5,7 @@ import collections
 import contextlib
 import functools
 from collections.abc import Awaitable, Callable
-from typing import Self
+from typing import TYPE_CHECKING, Literal, Self
 
 from msgspec.structs import replace
 
@@ -17,16 +17,15 @@ from .._access import Access
 from .._ledger import (
     UNDER_WAY,
     Admit,
-    Adopt,
     KeepTerms,
     Ledger,
     RunRow,
-    Want,
     Writer,
     fingerprint,
     new_row,
     no_such_run,
 )
+from .._ledger._parking import Take, Unpark, Wish, is_parked
 from .._offers import Offer
 from .._owned import Owned
 from .._store import Payloads
@@ -37,7 +36,12 @@ from . import _spans
 from ._carrier import Carrier, signal_name
 from ._endings import describe, read_payload
 from ._follow_up import follow_up
+from ._insisting import insist
 from ._order import Order
+from ._parking import Parking
+
+if TYPE_CHECKING:
+    from .._workflows import Workflows
 
 _WISH_SECONDS = 0.25
 
@@ -45,7 +49,8 @@ _WISH_SECONDS = 0.25
 class Host:
     """Use it in `async with`. Leaving that waits for the calls that are under way.
 
-    Jobs for which `stops_at_exit` holds are then stopped. The rest are left for another process.
+    Jobs for which `stops_at_exit` holds are then stopped: by default all, or none with Temporal.
+    The rest are left for another process or, with Temporal, become workflows as they begin.
     A `Run` from here has its output still encoded, as `msgspec.Raw`.
     """
 
@@ -53,10 +58,11 @@ class Host:
         self,
         access: Access | None = None,
         *,
-        stops_at_exit: Callable[[EndpointDoc], object] = lambda doc: True,
+        stops_at_exit: Callable[[EndpointDoc], object] | None = None,
     ) -> None:
         self.access = access = access or Access()
-        self._stops_at_exit = stops_at_exit
+        self._stops_at_exit = stops_at_exit or (lambda doc: access.temporal is None)
+        self.workflows: Workflows | None = None
         self._policy, database = access.catalog.policy, access.database
         self.tenants, self.ledger = Tenants(database), Ledger(database)
         keep_ms = round(self._policy.keep_payloads_hours * 3_600_000)
@@ -65,21 +71,31 @@ class Host:
         #: Each hears of every run that this process ends or leaves.
         self.listeners: list[Callable[[Run], object]] = []
         self._carriers: dict[str, Carrier] = {}
-        self._tasks: set[asyncio.Task[None]] = set()
+        self._taking: set[str] = set()
+        self._admitted_offers: dict[str, Offer] = {}
+        self._tasks: set[asyncio.Task[object]] = set()
         self._by_tenant: collections.Counter[str] = collections.Counter()
         self._kept_terms: set[str] = set()
         self._is_draining = False
 
     async def __aenter__(self) -> Self:
+        self._background: list[asyncio.Task[None]] = []
+        if self.access.temporal is not None:
+            if self.workflows is None:
+                from .._workflows import Workflows  # the SDK is an extra, and slow to import
+
+                self.workflows = await Workflows.connect(self.access.temporal)
+            await self.workflows.check()
+            self._background.append(asyncio.create_task(self.workflows.keep_checking()))
         self.writer = Writer(self.access.database, self.payloads, lambda: bool(self._carriers))
-        self._listening = asyncio.create_task(self._hear_wishes())
+        self._background.append(asyncio.create_task(self._hear_wishes()))
         return self
 
     async def __aexit__(self, *exc_info: object) -> None:
         try:
             await self.drain()
         finally:  # a cancellation here gives up on them, and they become orphans
-            while unfinished := [t for t in (self._listening, *self._tasks) if t.cancel()]:
+            while unfinished := [t for t in (*self._background, *self._tasks) if t.cancel()]:
                 await asyncio.wait(unfinished, timeout=0.01)
             await self.writer.close()
             await self.vendors.transport.close()
@@ -94,6 +110,11 @@ class Host:
     async def until_idle(self) -> None:
         while self._tasks:
             await asyncio.wait(self._tasks)
+
+    async def until_left(self, run_id: str) -> None:
+        """Wait until this process is not carrying the run."""
+        if carrier := self._carriers.get(run_id):
+            await carrier.over.wait()
 
     async def operator(self, tenant: str | None = None) -> Caller:
         """The operator, calling for a tenant: by default, the `scope` of the host's `Access`."""
@@ -149,7 +170,10 @@ class Host:
             request=request,
         )
         hold = Admit(row, caller.revision, caller.cap, unpriced, order.policy != "admit")
-        carrier = Carrier(self.writer, self.access.database.now_ms, offer, endpoint, order, row)
+        parking = self._parking(offer, order, row) if self.workflows else None
+        carrier = Carrier(
+            self.writer, self.access.database.now_ms, offer, endpoint, order, row, parking
+        )
         admitted: asyncio.Future[RunRow] = asyncio.get_running_loop().create_future()
         self._spawn(carrier, self._begin(carrier, caller, hold, admitted))
         if (found := await admitted).id == row.id:
@@ -166,6 +190,17 @@ class Host:
         if order.policy == "admit" and self._by_tenant[caller.tenant] >= most:
             message = f"{caller.tenant} has {most} runs under way, which is the most at once"
             raise FerruleError(ErrorCode.RATE_LIMITED, message)
+
+    def _parking(
+        self, offer: Offer, order: Order, row: RunRow, in_turn: bool = False
+    ) -> Parking | None:
+        """None for a run that cannot be a job, or that is of use only in this process."""
+        doc = offer.doc
+        if not (self.workflows and doc.lifecycle and order.keeps_result) or order.transport:
+            return None
+        if self._stops_at_exit(doc):
+            return None
+        return Parking(self.writer, self.workflows, row, in_turn)
 
     def _spawn(self, carrier: Carrier, life: Awaitable[None]) -> None:
         async def live() -> None:
@@ -200,10 +235,12 @@ class Host:
             carrier.row = row
             await self._carry(carrier, caller, carrier.start())
 
-    async def _carry(self, carrier: Carrier, caller: Caller, work: Awaitable[RunCompleted]) -> None:
+    async def _carry(
+        self, carrier: Carrier, caller: Caller, work: Awaitable[RunCompleted], in_turn: bool = False
+    ) -> None:
         span = _spans.tracer.start_span("ferrule.run")
         await carrier.carry(work, functools.partial(follow_up, self.vendors, self.writer, caller))
-        if span.is_recording():
+        if span.is_recording() and not (in_turn and carrier.run.kind == "RUNNING"):
             _spans.finish(span, caller.tenant, carrier.run)
         for listener in self.listeners:
             listener(carrier.run)
@@ -219,9 +256,13 @@ class Host:
         if wait is None:
             await carrier.answerable.wait()
         elif wait:
+            clock = asyncio.get_running_loop().time
+            deadline = clock() + wait
             with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(wait):
+                async with asyncio.timeout_at(deadline):
                     await carrier.over.wait()
+            if carrier.over.is_set() and carrier.row.state == "RUNNING":  # it goes on elsewhere
+                return await self._watch(carrier.row, deadline - clock())
         return carrier.run
 
     async def _watch(self, row: RunRow, wait: float | None) -> Run:
@@ -261,10 +302,15 @@ class Host:
     async def stop(self, caller: Caller, run_id: str, wait: float = 30) -> Run:
         """Stop a job in whichever process has it. A single request is left to finish."""
         row = await self._call(caller, run_id)
-        await self.writer.post(Want(run_id, "stop"))
+        await self._wish(run_id, "stop")
+        return await self.follow(await self.adopt(replace(row, owner=None)) or row, wait)
+
+    async def _wish(self, run_id: str, wanted: Literal["poll", "stop"]) -> None:
+        is_asleep = await self.writer.post(Wish(run_id, wanted))
         if carrier := self._carriers.get(run_id):
-            carrier.want("stop")
-        return await self.follow(carrier or await self.adopt(row) or row, wait)
+            carrier.want(wanted)
+        if is_asleep and not (self.workflows and await self.workflows.wake(run_id, wanted)):
+            await self.writer.post(Unpark(run_id))
 
     async def resume(
         self, caller: Caller, run_id: str, on_progress: Callable[[Run], object] | None = None
@@ -273,38 +319,58 @@ class Host:
         row = await self._call(caller, run_id)
         return await self.adopt(row, Order(row.endpoint, on_progress=on_progress)) or row
 
-    async def adopt(self, row: RunRow, order: Order | None = None) -> Carrier | None:
+    async def adopt(
+        self, row: RunRow, order: Order | None = None, *, in_turn: bool = False
+    ) -> Carrier | None:
         """Go on with a stored job, under the unit and the prices that it was admitted with.
 
-        With no `order`, an unresolved one is only asked once more what it cost.
+        With no `order`, an unresolved one is only asked once more what it cost. `in_turn` is for
+        the job's own workflow.
         """
-        if row.id in self._carriers or not await asyncio.to_thread(
+        if row.id in self._carriers:
+            return None
+        if not (in_turn and is_parked(row)) and not await asyncio.to_thread(
             self.ledger.is_unattended, row.id
         ):
             return None
         caller = replace(await self.operator(row.tenant), key=row.key)
-        terms = await asyncio.to_thread(self.ledger.terms, row.terms)
-        offer = Offer.from_terms(self.vendors.engine, terms)
+        if (offer := self._admitted_offers.get(row.terms)) is None:
+            terms = await asyncio.to_thread(self.ledger.terms, row.terms)
+            offer = self._admitted_offers[row.terms] = Offer.from_terms(self.vendors.engine, terms)
         await self.vendors.require_same_vendor(caller, offer)
-        if self._is_draining or not (
-            taken := await self.writer.post(Adopt(row.id, self.writer.owner))
-        ):
+        endpoint = self.vendors.endpoint(offer, caller)
+        if self._is_draining or row.id in self._carriers or row.id in self._taking:
             return None
-        row, job = taken[0], RunRunning.from_json(taken[1])
-        parts = (offer, self.vendors.endpoint(offer, caller), order or Order(row.endpoint), row)
-        carrier = Carrier(self.writer, self.access.database.now_ms, *parts)
-        goes_on = row.state == "RUNNING" or order is not None
-        work = carrier.resume(job) if goes_on else carrier.ask_again(job)
-        self._spawn(carrier, self._carry(carrier, caller, work))
-        return carrier
+
+        async def take() -> Carrier | None:
+            try:
+                if not (taken := await insist(self.writer, Take(row.id, self.writer.owner))):
+                    return None
+            finally:
+                self._taking.discard(row.id)
+            mine, job, asked = (
+                taken[0],
+                RunRunning.from_json(taken[1]),
+                order or Order(row.endpoint),
+            )
+            parts = (offer, endpoint, asked, mine, self._parking(offer, asked, row, in_turn))
+            carrier = Carrier(self.writer, self.access.database.now_ms, *parts)
+            goes_on = mine.state == "RUNNING" or order is not None
+            work = carrier.resume(job) if goes_on else carrier.ask_again(job)
+            self._spawn(carrier, self._carry(carrier, caller, work, in_turn))
+            return carrier
+
+        # Once the ledger may say that the job is here, it has to be carried, whoever has hung up.
+        self._taking.add(row.id)
+        self._tasks.add(task := asyncio.create_task(take()))
+        task.add_done_callback(self._tasks.discard)
+        return await asyncio.shield(task)
 
     async def signal(self, provider: str, signal_key: str) -> bool:
         """Have the jobs that gave this key polled now, in any process. False if there is none."""
         run_ids = await asyncio.to_thread(self.ledger.signalled, signal_name(provider, signal_key))
         for run_id in run_ids:
-            await self.writer.post(Want(run_id, "poll"))
-            if carrier := self._carriers.get(run_id):
-                carrier.want("poll")
+            await self._wish(run_id, "poll")
         return bool(run_ids)
 
     async def _hear_wishes(self) -> None:

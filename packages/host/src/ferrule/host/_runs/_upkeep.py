@@ -1,22 +1,18 @@
-"""What a host that stays up does unasked: it takes up orphans, and charges resources."""
+"""What a host that stays up does unasked: it takes up orphans, and does the chores."""
 
 import asyncio
 import contextlib
+import functools
 import logging
 from collections.abc import AsyncIterator, Awaitable, Callable
 
 from ferrule.core import FerruleError
 
+from ._chores import CHORES
 from ._host import Host
-from ._rent import charge_due
 
 _LOG = logging.getLogger("ferrule.host")
 _SOONEST_RETRY_MS = 30_000
-
-
-async def charge_resources(host: Host) -> int:
-    """Charge every period and read every meter that is due. Gives how many resources failed."""
-    return await charge_due(host.vendors, host.writer)
 
 
 class _Orphans:
@@ -59,15 +55,26 @@ async def _repeat(seconds: float, chore: Callable[[], Awaitable[object]]) -> Non
         await _try(chore)
 
 
+async def _unless_a_workflow_does(host: Host, name: str) -> None:
+    if not (host.workflows and host.workflows.is_ready):
+        await CHORES[name](host)
+
+
 @contextlib.asynccontextmanager
 async def upkeep(host: Host, tenant: str | None = None) -> AsyncIterator[None]:
-    """With `tenant`, it takes up that tenant's jobs alone, and leaves resources to others."""
+    """With `tenant`, it takes up that tenant's jobs alone, and leaves the chores to others.
+
+    Orphans are looked for with Temporal too, since this is what notices a workflow that is lost.
+    """
     orphans = _Orphans(host, tenant)
     await _try(orphans.take_up)
-    chores = [(1, orphans.take_up), (60, lambda: asyncio.to_thread(host.payloads.expire))]
-    tasks = [asyncio.create_task(_repeat(*chore)) for chore in chores]
+    duties: list[tuple[float, Callable[[], Awaitable[object]]]] = [
+        (1, orphans.take_up),
+        (60, lambda: asyncio.to_thread(host.payloads.expire)),
+    ]
     if tenant is None:
-        tasks.append(asyncio.create_task(_repeat(1, lambda: charge_resources(host))))
+        duties += [(1, functools.partial(_unless_a_workflow_does, host, name)) for name in CHORES]
+    tasks = [asyncio.create_task(_repeat(*duty)) for duty in duties]
     try:
         yield
     finally:

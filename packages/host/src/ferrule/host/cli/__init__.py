@@ -27,6 +27,7 @@ _COMMANDS = {
     "spend": ("ferrule.host.cli._money:spend", "Report what was spent."),
     "stop": ("ferrule.host.cli._calls:stop", "Stop a job that was left running."),
     "webhook": ("ferrule.host.cli._servers:webhook", "Route a vendor's deliveries."),
+    "worker": ("ferrule.host.cli._servers:worker", "Carry long runs and chores for Temporal."),
 }
 
 

@@ -48,6 +48,13 @@ _OPTIONS = {
     "relay": click.option(
         "--relay", metavar="URL", help="Call through this relay, with FERRULE_RELAY_TOKEN."
     ),
+    "temporal": click.option(
+        "--temporal",
+        metavar="ADDRESS",
+        envvar="FERRULE_TEMPORAL",
+        show_envvar=True,
+        help="The Temporal server, as HOST:PORT, whose workers carry long runs.",
+    ),
     "scope": click.option(
         "--scope-key",
         "scope",

@@ -1,4 +1,4 @@
-"""`ferrule serve`, `mcp`, `webhook` and `relay`."""
+"""`ferrule serve`, `worker`, `mcp`, `webhook` and `relay`."""
 
 import asyncio
 import contextlib
@@ -61,7 +61,7 @@ def _serve(server: AbstractAsyncContextManager[str]) -> None:
 @_address(8700)
 @_public_url
 @_tools
-@with_access()
+@with_access("temporal")
 def serve(address: str, access: host.Access, **options: Any) -> None:
     """Serve tenants over HTTP and MCP, and take webhooks. SIGTERM lets calls finish."""
     say(f"The ledger is {access.database.file}")
@@ -69,9 +69,23 @@ def serve(address: str, access: host.Access, **options: Any) -> None:
 
 
 @click.command(cls=Reporting)
+@with_access("temporal")
+def worker(access: host.Access) -> None:
+    """Carry long runs and charge resources, as Temporal workflows. SIGTERM lets polls finish."""
+    if access.temporal is None:
+        raise click.UsageError("Give --temporal ADDRESS, such as localhost:7233.")
+
+    async def work() -> None:
+        async with host.working(access):
+            await until_interrupted(lambda: say(f"Working for Temporal at {access.temporal}"))
+
+    _run_for_long(work())
+
+
+@click.command(cls=Reporting)
 @click.option("--url", metavar="URL", help="Be a front to this host, and hold no vendor's secret.")
 @_tools
-@with_access()
+@with_access("temporal")
 def mcp(url: str | None, tools: tuple[str, ...], access: host.Access) -> None:
     """Serve MCP on standard input and output, within the budget of the key in FERRULE_KEY."""
     if url and access.origins:
@@ -116,7 +130,7 @@ def simulate(
 @_address(8787)
 @_public_url
 @_execute
-@with_access()
+@with_access("temporal")
 def listen(address: str, access: host.Access, **options: Any) -> None:
     """Receive real deliveries, and print a line of JSON for each."""
 

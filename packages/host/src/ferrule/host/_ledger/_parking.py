@@ -1,0 +1,107 @@
+"""A job that waits for its workflow's next turn, in no process.
+
+The workflow then has a lease of its own, which lasts a little past the turn's due time. So a turn
+that never comes leaves an orphan, like any process that dies, and every host can take that up.
+"""
+
+from typing import Final, Literal
+
+import sqlalchemy as sa
+from msgspec.structs import replace
+
+from .._store import Database
+from .._store.tables import jobs, leases, runs
+from ._books import Books, Move
+from ._leases import LEASE_MS
+from ._moves import Adopt, Want
+from ._rows import RunRow
+
+#: Temporal's timers are no finer than this, so a shorter pause is spent in a process.
+SHORT_MS: Final = 1000
+
+_OWNER = "workflow "
+_STANDING = (
+    sa.select(leases.c.expires_at_ms, *runs.c[RunRow.__struct_fields__])
+    .outerjoin_from(runs, leases, leases.c.owner == runs.c.owner)
+    .where(runs.c.id == sa.bindparam("id"), runs.c.state == "RUNNING")
+)
+
+
+def is_parked(row: RunRow) -> bool:
+    return row.owner == _OWNER + row.id
+
+
+def standing(database: Database, run_id: str) -> tuple[RunRow, int | None] | None:
+    """A running job and, if it is parked, the milliseconds until its turn."""
+    with database.reading() as connection:
+        if (found := connection.execute(_STANDING, {"id": run_id}).first()) is None:
+            return None
+    row, due_at_ms = RunRow(*found[1:]), (found[0] or 0) - LEASE_MS
+    return row, max(due_at_ms - database.now_ms(), 0) if is_parked(row) else None
+
+
+def _lease(run_id: str) -> sa.ColumnElement[bool]:
+    return leases.c.owner == _OWNER + run_id
+
+
+class Park(Move[None]):
+    """Leave a job to its workflow for `rest_ms`, unless another process has taken it."""
+
+    run_id: str
+    owner: str
+    job: bytes
+    rest_ms: int
+
+    def apply(self, books: Books) -> None:
+        row, execute = books.runs[self.run_id], books.connection.execute
+        if row.state == "RUNNING" and row.owner == self.owner:
+            until = books.now_ms + (0 if row.wanted else self.rest_ms) + LEASE_MS
+            execute(jobs.update().where(jobs.c.run_id == row.id), {"job": self.job})
+            execute(leases.delete().where(_lease(row.id)))
+            execute(leases.insert(), {"owner": _OWNER + row.id, "pid": 0, "expires_at_ms": until})
+            books.store(replace(row, owner=_OWNER + row.id))
+
+
+class Unpark(Move[None]):
+    """Leave a parked job to whichever process finds it first."""
+
+    run_id: str
+
+    def apply(self, books: Books) -> None:
+        if is_parked(row := books.runs[self.run_id]):
+            books.connection.execute(leases.delete().where(_lease(row.id)))
+            books.store(replace(row, owner=None))
+
+
+class Take(Move[tuple[RunRow, bytes] | None]):
+    """Adopt a job, or a parked one that is due or is wanted `early`. A repeat answers the same."""
+
+    run_id: str
+    owner: str
+    early: bool = False
+
+    def apply(self, books: Books) -> tuple[RunRow, bytes] | None:
+        row = books.runs[self.run_id]
+        if is_parked(row):
+            is_due = leases.c.expires_at_ms <= books.now_ms + SHORT_MS + LEASE_MS
+            ending = leases.delete().where(_lease(row.id))
+            books.connection.execute(ending if self.early else ending.where(is_due))
+        elif row.owner == self.owner:
+            books.store(replace(row, owner=None))
+        return Adopt(row.id, self.owner).apply(books)
+
+
+class Wish(Move[bool]):
+    """Want a poll or a stop. True if the job is parked: then its turn is now due."""
+
+    run_id: str
+    wanted: Literal["poll", "stop"]
+
+    def apply(self, books: Books) -> bool:
+        Want(self.run_id, self.wanted).apply(books)
+        if not is_parked(row := books.runs[self.run_id]):
+            return False
+        until = books.now_ms + LEASE_MS
+        later = leases.update().where(_lease(row.id), leases.c.expires_at_ms > until)
+        books.connection.execute(later, {"expires_at_ms": until})
+        return True
