@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import signal
 import socket
 import subprocess
 
@@ -31,6 +32,10 @@ class TemporalServer:
             self._command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True
         )
         assert any(f":{self.port}" in line for line in self._process.stdout)
+
+    def freeze(self):
+        """Its connections stay open, and nothing answers."""
+        self._process.send_signal(signal.SIGSTOP)
 
     def kill(self):
         self._process.kill()

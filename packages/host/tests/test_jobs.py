@@ -1,30 +1,25 @@
 """Long runs under a host: holds that grow, stops, signals and restarts."""
 
 import asyncio
+import contextlib
 import json
 import shutil
-import time
 
 import pytest
 from authoring import edit
-from slack_sdk.signature import SignatureVerifier
+from mart_events import deliver
+from msgspec.structs import replace
 
 from ferrule import host
+from ferrule.core import RunInput
+from ferrule.engine import DirectTransport, Engine, LeaveRunning, MemoryResources, RunRunning
 
 SELDOM = {"every": 600_000}
 
 
-@pytest.fixture
-def deliver(monkeypatch):
+@pytest.fixture(autouse=True)
+def webhook_secret(monkeypatch):
     monkeypatch.setenv("MART_CREDENTIALS_WEBHOOK_SECRET", "secret")
-
-    async def post(api, **event):
-        now, body = str(int(time.time())), json.dumps(event)
-        signature = SignatureVerifier("secret").generate_signature(timestamp=now, body=body)
-        headers = {"x-slack-signature": signature, "x-slack-request-timestamp": now}
-        return (await api("POST", "/hooks/mart/events", "", headers, data=body))[1]["status"]
-
-    return post
 
 
 def read(api, key, run, wait=10):
@@ -71,9 +66,7 @@ async def test_the_hold_grows_until_the_budget_refuses_and_then_the_job_is_stopp
     assert site.money() == (0, 0.3)
 
 
-async def test_a_job_is_stopped_and_signalled_through_another_server(
-    site, serving, mart, vendor, deliver
-):
+async def test_a_job_is_stopped_and_signalled_through_another_server(site, serving, mart, vendor):
     key = site.key()
     async with serving() as one, serving() as two:
         first, second = [(await one.run(key, "jobs", SELDOM))[1] for _ in range(2)]
@@ -136,7 +129,7 @@ async def test_a_job_whose_resource_is_released_is_stopped_and_settled(site, ser
     assert (run["httpStatus"], run["output"]["status"], site.money()) == (200, "stopped", (0, 2.1))
 
 
-async def test_a_webhooks_run_passes_the_budget_only_as_its_policy_says(site, serving, deliver):
+async def test_a_webhooks_run_passes_the_budget_only_as_its_policy_says(site, serving):
     async with serving() as api:
         await api.run(site.key(2), "box")
         statuses = [
@@ -214,3 +207,31 @@ async def test_a_client_whose_host_stays_away_names_the_run(
         with fails("UNAVAILABLE") as caught:
             await calling
     assert caught.value.run.run_id == site.runs()[0].id
+
+
+async def test_a_job_that_is_left_at_every_pause_keeps_the_pace_of_one_that_is_not(site, mart):
+    unit = host.Catalog(site.project).seal("mart#jobs")
+
+    async def pauses(leaves):
+        mart.mishaps["GET"], seen, jobs = [503] * 3, [], []
+
+        async def pause(job, seconds):
+            if seconds:
+                seen.append(round(seconds * 1000))
+            if len(seen) == 19:
+                mart.jobs[job.state]["status"] = "done"
+            if seconds and leaves:
+                jobs.append(replace(job, rested_ms=job.rested_ms + round(seconds * 1000)).to_json())
+                raise LeaveRunning
+
+        async with DirectTransport(origins=site.origins) as transport:
+            endpoint = Engine(transport, resources=MemoryResources()).load(unit)
+            jobs.append((await endpoint.start(RunInput(body={"every": 15}))).to_json())
+            while jobs:
+                with contextlib.suppress(LeaveRunning):
+                    await endpoint.wait(RunRunning.from_json(jobs.pop()), pause=pause)
+        return seen
+
+    # Pauses of 15, 40, 90 and 190 ms, each cut up by an estimate every 20 ms, and then 15 again.
+    expected = [15, *[20] * 6, 10, *[20] * 9, 10, 15]
+    assert await pauses(leaves=True) == await pauses(leaves=False) == expected
