@@ -6,7 +6,19 @@ import signal
 import socket
 import subprocess
 
+import mart
 import pytest
+from authoring import edit
+
+from ferrule import host
+
+
+def write_unhurried_mart(root):
+    """Its jobs are estimated again only as they are polled, so that a pause is one timer."""
+    jobs = mart.write_project(root) / "connectors/mart/endpoints/jobs/endpoint.py"
+    edit(jobs, "update_estimate_every_ms=20", "update_estimate_every_ms=10**6")
+    host.Catalog(root).providers()
+    return root
 
 
 class TemporalServer:

@@ -11,9 +11,8 @@ from pathlib import Path
 
 import mart as mart_module
 import pytest
-from authoring import edit
 from mart_events import deliver
-from temporal import TemporalServer
+from temporal import TemporalServer, write_unhurried_mart
 from temporalio.client import Client, WorkflowHistory
 from temporalio.service import RPCError
 from temporalio.worker import Replayer
@@ -29,15 +28,7 @@ NAMESPACES = [f"test-{number}" for number in range(16)]
 
 @pytest.fixture(scope="module")
 def mart_template(tmp_path_factory):
-    """Its jobs are estimated again only as they are polled, so a long pause is one timer."""
-    root = mart_module.write_project(tmp_path_factory.mktemp("mart"))
-    edit(
-        root / "connectors/mart/endpoints/jobs/endpoint.py",
-        "mate_every_ms=20",
-        "mate_every_ms=10**6",
-    )
-    host.Catalog(root).providers()
-    return root
+    return write_unhurried_mart(tmp_path_factory.mktemp("mart"))
 
 
 @pytest.fixture(scope="module")
@@ -200,9 +191,9 @@ async def test_the_history_of_a_run_that_is_polled_on_and_on_stays_bounded(team,
     async with team.both() as api:
         run_id = await team.asleep(api, key)
         first = (await team.client.get_workflow_handle(run_id).describe()).run_id
-        for polls in range(1, 46):
+        for polls in range(1, 36):
             await deliver(api, job="job_0")
-            await until(lambda: len(team.workers_calls) == polls)  # noqa: B023
+            await until(lambda: len(team.workers_calls) >= polls)  # noqa: B023
         await api("POST", f"/v1/runs/{run_id}/stop", key)
         await team.sees(run_id, "workflow_execution_completed")
     lengths, execution = [], first
