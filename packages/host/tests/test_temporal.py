@@ -321,13 +321,22 @@ async def test_a_job_stays_with_its_server_if_temporal_fails_as_it_is_handed_ove
     assert "missed its turn" not in caplog.text
 
 
-def test_a_worker_says_what_is_wrong_with_its_address(site, ferrule, nowhere):
+def test_a_worker_says_what_is_wrong_with_its_settings(site, ferrule, nowhere, server, monkeypatch):
     assert "--temporal ADDRESS" in ferrule("worker", *site.store, status=2).stderr
     for address, words in [
         (f"http://{nowhere}", "BAD_CONFIG: write Temporal's address as HOST:PORT"),
         (nowhere, f"UNAVAILABLE: Temporal at {nowhere} cannot be used"),
     ]:
         assert words in ferrule("worker", "--temporal", address, *site.store, status=1).stderr
+    command = ["worker", "--temporal", server[0].address, *site.store]
+    for name, value, words in [
+        ("TEMPORAL_NAMESPACE", "absent", "Namespace absent is not found"),
+        ("TEMPORAL_TLS", "true", "UNAVAILABLE"),  # which this server does not speak
+        ("TEMPORAL_TLS_SERVER_CA_CERT_PATH", "absent.pem", "BAD_CONFIG: Temporal's settings"),
+    ]:
+        with monkeypatch.context() as patch:
+            patch.setenv(name, value)
+            assert words in ferrule(*command, status=1).stderr
 
 
 @pytest.mark.parametrize("command", ["worker", "serve"])

@@ -46,8 +46,9 @@ def start(site, postgres, temporal, tmp_path):
     async def run(name, *args, until):
         command = [Path(sys.executable).with_name("ferrule"), *args, *site.options]
         env = {"MART_API_KEY": mart_module.KEY + name, "FERRULE_TEMPORAL": temporal.address}
-        with (log := tmp_path / f"{name}.log").open("w") as file:
-            process = subprocess.Popen(command, stderr=file, env=os.environ | env)  # noqa: ASYNC220
+        log = tmp_path / f"{name}.log"
+        with log.open("w") as err, (tmp_path / "stdout").open("a") as out:
+            process = subprocess.Popen(command, stdout=out, stderr=err, env=os.environ | env)  # noqa: ASYNC220
         started.append((process, log))
         await eventually(lambda: until in log.read_text() or process.poll() is not None)
         (line,) = [line for line in log.read_text().splitlines() if until in line]
@@ -59,6 +60,7 @@ def start(site, postgres, temporal, tmp_path):
         process.wait()
         print(log.name, log.read_text()[-3000:], sep="\n")
     assert not [log.name for _, log in started if "Traceback" in log.read_text()]
+    assert (tmp_path / "stdout").read_text() == ""
 
 
 class Gate:
@@ -97,7 +99,7 @@ class Gate:
 
 
 async def test_100_long_runs_settle_once_through_kills_and_restarts(
-    site, start, postgres, temporal, mart, vendor, reach
+    site, start, postgres, temporal, mart, vendor, reach, tmp_path
 ):
     key, gate, ledger = site.key(10), Gate(vendor, mart), host.Ledger(site.access().database)
     numbers, statuses = itertools.count(), collections.Counter()
@@ -128,8 +130,9 @@ async def test_100_long_runs_settle_once_through_kills_and_restarts(
     def running_runs():
         return ledger.runs(host.Selection(), state="RUNNING")
 
-    first, second = await asyncio.gather(worker("w1"), worker("w2"))
-    apis = await asyncio.gather(server("s1"), server("s2"))
+    first, second, *apis = await asyncio.gather(
+        worker("w1"), worker("w2"), server("s1"), server("s2")
+    )
     await ask_for(40)
     await gate.kill_in_a_poll("w1", first)
     third = await worker("w3")
@@ -151,6 +154,8 @@ async def test_100_long_runs_settle_once_through_kills_and_restarts(
     finish(15)
     temporal.kill()
     await ask_for(40)
+    logs = [tmp_path / f"{name}.log" for name in ("s1", "s2", "w3", "w4")]
+    await eventually(lambda: all("cannot be used" in log.read_text() for log in logs))
     await asyncio.to_thread(temporal.start)
     assert (statuses[402], statuses.total(), len(mart.jobs)) == (20, 120, 100)
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import functools
 import logging
 from collections.abc import AsyncIterator
 from typing import Final, Literal, Self
@@ -14,6 +15,7 @@ try:
     from temporalio.api.workflowservice.v1 import DescribeTaskQueueRequest
     from temporalio.client import Client
     from temporalio.envconfig import ClientConfig
+    from temporalio.runtime import LogForwardingConfig, LoggingConfig, Runtime, TelemetryConfig
     from temporalio.service import RPCError
 except ModuleNotFoundError:
     _MESSAGE = "Temporal needs an extra that is not installed: pip install 'ferrule[temporal]'"
@@ -26,6 +28,14 @@ WAKE_SIGNAL: Final = "wake"
 
 _LOG = logging.getLogger("ferrule.host")
 _PATIENCE_SECONDS = 3
+
+
+@functools.cache
+def _runtime() -> Runtime:
+    """The SDK's default one logs to standard output, where `ferrule mcp` speaks its protocol."""
+    forwarding = LogForwardingConfig(logging.getLogger("temporalio"))
+    logs = LoggingConfig(LoggingConfig.default.filter, forwarding)
+    return Runtime(telemetry=TelemetryConfig(logging=logs))
 
 
 @contextlib.asynccontextmanager
@@ -60,7 +70,7 @@ class Workflows:
             raise FerruleError(ErrorCode.BAD_CONFIG, f"Temporal's settings: {error}") from None
         settings["target_host"] = address
         async with _asking(address):
-            client = await Client.connect(**settings, lazy=not is_worker)
+            client = await Client.connect(**settings, lazy=not is_worker, runtime=_runtime())
         workflows = cls(address, client, is_worker)
         if is_worker:
             await workflows._has_worker()
