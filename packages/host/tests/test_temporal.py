@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import json
+import os
 import socket
 import subprocess
 import sys
@@ -10,6 +11,7 @@ import threading
 from pathlib import Path
 
 import mart as mart_module
+import mcp
 import pytest
 from mart_events import deliver
 from temporal import TemporalServer, write_unhurried_mart
@@ -272,6 +274,21 @@ async def test_a_job_that_a_command_left_becomes_a_workflow(team, site):
         )
         (timer,) = await team.sees(run.run_id, "timer_started")
     assert 570 < timer.start_to_fire_timeout.seconds <= 600
+
+
+async def test_a_job_that_accrues_outlives_the_mcp_server_that_began_it(team, site, mart):
+    key, command = site.key(), str(Path(sys.executable).with_name("ferrule"))
+    arguments = ["mcp", "--temporal", team.address, *map(str, site.options)]
+    stdio = mcp.StdioServerParameters(
+        command=command, args=arguments, env=os.environ | {"FERRULE_KEY": key}
+    )
+    order = {"endpoint": "mart#jobs", "input": {"body": SELDOM}, "wait": 0.2}
+    async with team.both() as api:
+        async with mcp.Client(stdio) as client:
+            run_id = (await client.call_tool("run", order)).structured_content["runId"]
+        await team.sees(run_id, "timer_started")
+        assert mart.jobs["job_0"]["status"] == "running"
+        assert (await api("POST", f"/v1/runs/{run_id}/stop", key))[0] == 200
 
 
 async def test_a_period_is_charged_by_a_workflow_whose_timer_is_set_for_it(team, site, until):
