@@ -73,22 +73,17 @@ class Unpark(Move[None]):
             books.store(replace(row, owner=None))
 
 
-class Take(Move[tuple[RunRow, bytes] | None]):
-    """Adopt a job, or a parked one that is due or is wanted `early`. A repeat answers the same."""
+class Take(Adopt):
+    """Adopt a job, even a parked one if it is due or is wanted `early`."""
 
-    run_id: str
-    owner: str
     early: bool = False
 
     def apply(self, books: Books) -> tuple[RunRow, bytes] | None:
-        row = books.runs[self.run_id]
-        if is_parked(row):
+        if is_parked(books.runs[self.run_id]):
             is_due = leases.c.expires_at_ms <= books.now_ms + SHORT_MS + LEASE_MS
-            ending = leases.delete().where(_lease(row.id))
+            ending = leases.delete().where(_lease(self.run_id))
             books.connection.execute(ending if self.early else ending.where(is_due))
-        elif row.owner == self.owner:
-            books.store(replace(row, owner=None))
-        return Adopt(row.id, self.owner).apply(books)
+        return super().apply(books)
 
 
 class Wish(Move[bool]):

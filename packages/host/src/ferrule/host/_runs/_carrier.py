@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import logging
 from collections.abc import Awaitable, Callable
-from typing import Literal
+from typing import Literal, TypeVar
 
 from msgspec.structs import replace
 
@@ -19,15 +19,15 @@ from ferrule.engine import (
     Sent,
 )
 
-from .._ledger import Grow, KeepJob, RunRow, Want, Writer
+from .._ledger import Grow, KeepJob, Move, Park, RunRow, Take, Want, Writer
 from .._offers import Offer
 from .._store import Clock
 from .._wire import Run
 from ._endings import describe, ending, presented
-from ._insisting import insist
 from ._order import Order
 from ._parking import Parking
 
+_T = TypeVar("_T")
 _LOG = logging.getLogger("ferrule.host")
 
 # A job's hold covers the coming pause and this much more, so that it can stop inside its budget.
@@ -119,14 +119,28 @@ class Carrier:
             end.payload = None
         if self._order.delivery and result and _is_free_and_passing(result):
             end.frees_ticket = True  # so that the vendor's retry counts
-        self.row = await insist(self._writer, end)
+        self.row = await self._insist(end)
         self._ended = describe(self.row, result)
+
+    async def _insist(self, move: Move[_T]) -> _T:
+        """What has happened must reach the ledger, however long that is out of reach."""
+        delay = 0.05
+        while True:
+            try:
+                return await self._writer.post(move)
+            except FerruleError as error:
+                if error.code != ErrorCode.STORE_FAILED:
+                    raise
+                _LOG.warning("%s is waiting for the ledger: %s", self.row.id, error)
+                await asyncio.sleep(delay := min(2 * delay, 5))
+                if delay > 3:  # its caller hears that it is still running, and can read it later
+                    self.answerable.set()
 
     async def _pause(self, paced: RunRunning, seconds: float) -> bool:
         if (job := _unpaced(paced)) != self._kept:
             signal = job.signal_key and signal_name(self.offer.doc.provider, job.signal_key)
-            if not await insist(
-                self._writer, KeepJob(self.row.id, self._writer.owner, job.to_json(), signal)
+            if not await self._insist(
+                KeepJob(self.row.id, self._writer.owner, job.to_json(), signal)
             ):
                 raise LeaveRunning
             self._kept = job
@@ -135,8 +149,8 @@ class Carrier:
             await self._cover(job, seconds)
         self.answerable.set()
         self.tell()
-        if self._wanted is None and self._parking and await self._parking.leaves(paced, seconds):
-            raise LeaveRunning
+        if self._wanted is None and self._parking and self._parking.is_time(seconds):
+            await self._park(self._parking, paced, round(seconds * 1000))
         if self._wanted is None:
             with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(seconds):
@@ -150,8 +164,17 @@ class Carrier:
         if is_woken := self._wanted == "poll":
             self._wanted = None
             self._woken.clear()
-            await insist(self._writer, Want(self.row.id, None))
+            await self._insist(Want(self.row.id, None))
         return is_woken
+
+    async def _park(self, parking: Parking, job: RunRunning, rest_ms: int) -> None:
+        """Leave this pause and what follows to the workflow. It returns if that cannot be told."""
+        run_id, owner = self.row.id, self._writer.owner
+        rested = replace(job, rested_ms=job.rested_ms + rest_ms)
+        # The ledger first: if this process then dies, the lease runs out and the job is found.
+        await self._insist(Park(run_id, owner, rested.to_json(), rest_ms))
+        if await parking.tell_workflow() or not await self._insist(Take(run_id, owner, early=True)):
+            raise LeaveRunning
 
     async def _cover(self, job: RunRunning, seconds: float) -> None:
         """Grow the hold with what accrues. A refusal stops the job."""
@@ -165,9 +188,7 @@ class Carrier:
         try:
             bill = self.offer.tariff.bill(accrued)
             if bill.amount > self.row.amount:
-                self.row = await insist(
-                    self._writer, Grow(self.row.id, bill, self.row.has("bill-only"))
-                )
+                self.row = await self._insist(Grow(self.row.id, bill, self.row.has("bill-only")))
         except FerruleError as refusal:
             if refusal.code != ErrorCode.UNPRICED or not self.row.is_unpriced:
                 raise EngineError(refusal.code, f"the run was stopped: {refusal.message}") from None

@@ -20,12 +20,15 @@ from .._ledger import (
     KeepTerms,
     Ledger,
     RunRow,
+    Take,
+    Unpark,
+    Wish,
     Writer,
     fingerprint,
+    is_parked,
     new_row,
     no_such_run,
 )
-from .._ledger._parking import Take, Unpark, Wish, is_parked
 from .._offers import Offer
 from .._owned import Owned
 from .._store import Payloads
@@ -36,7 +39,6 @@ from . import _spans
 from ._carrier import Carrier, signal_name
 from ._endings import describe, read_payload
 from ._follow_up import follow_up
-from ._insisting import insist
 from ._order import Order
 from ._parking import Parking
 
@@ -71,9 +73,8 @@ class Host:
         #: Each hears of every run that this process ends or leaves.
         self.listeners: list[Callable[[Run], object]] = []
         self._carriers: dict[str, Carrier] = {}
-        self._taking: set[str] = set()
         self._admitted_offers: dict[str, Offer] = {}
-        self._tasks: set[asyncio.Task[object]] = set()
+        self._tasks: set[asyncio.Task[None]] = set()
         self._by_tenant: collections.Counter[str] = collections.Counter()
         self._kept_terms: set[str] = set()
         self._is_draining = False
@@ -200,7 +201,7 @@ class Host:
             return None
         if self._stops_at_exit(doc):
             return None
-        return Parking(self.writer, self.workflows, row, in_turn)
+        return Parking(self.workflows, row, in_turn)
 
     def _spawn(self, carrier: Carrier, life: Awaitable[None]) -> None:
         async def live() -> None:
@@ -339,32 +340,17 @@ class Host:
             offer = self._admitted_offers[row.terms] = Offer.from_terms(self.vendors.engine, terms)
         await self.vendors.require_same_vendor(caller, offer)
         endpoint = self.vendors.endpoint(offer, caller)
-        if self._is_draining or row.id in self._carriers or row.id in self._taking:
+        if self._is_draining or row.id in self._carriers:
             return None
-
-        async def take() -> Carrier | None:
-            try:
-                if not (taken := await insist(self.writer, Take(row.id, self.writer.owner))):
-                    return None
-            finally:
-                self._taking.discard(row.id)
-            mine, job, asked = (
-                taken[0],
-                RunRunning.from_json(taken[1]),
-                order or Order(row.endpoint),
-            )
-            parts = (offer, endpoint, asked, mine, self._parking(offer, asked, row, in_turn))
-            carrier = Carrier(self.writer, self.access.database.now_ms, *parts)
-            goes_on = mine.state == "RUNNING" or order is not None
-            work = carrier.resume(job) if goes_on else carrier.ask_again(job)
-            self._spawn(carrier, self._carry(carrier, caller, work, in_turn))
-            return carrier
-
-        # Once the ledger may say that the job is here, it has to be carried, whoever has hung up.
-        self._taking.add(row.id)
-        self._tasks.add(task := asyncio.create_task(take()))
-        task.add_done_callback(self._tasks.discard)
-        return await asyncio.shield(task)
+        if not (taken := await self.writer.post(Take(row.id, self.writer.owner))):
+            return None
+        mine, job, asked = taken[0], RunRunning.from_json(taken[1]), order or Order(row.endpoint)
+        parts = (offer, endpoint, asked, mine, self._parking(offer, asked, row, in_turn))
+        carrier = Carrier(self.writer, self.access.database.now_ms, *parts)
+        goes_on = mine.state == "RUNNING" or order is not None
+        work = carrier.resume(job) if goes_on else carrier.ask_again(job)
+        self._spawn(carrier, self._carry(carrier, caller, work, in_turn))
+        return carrier
 
     async def signal(self, provider: str, signal_key: str) -> bool:
         """Have the jobs that gave this key polled now, in any process. False if there is none."""

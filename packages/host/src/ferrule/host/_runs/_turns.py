@@ -2,7 +2,7 @@
 
 import asyncio
 
-from .._ledger._parking import SHORT_MS, standing
+from .._ledger import SHORT_MS, standing
 from ._host import Host
 
 _LOOK_AGAIN_MS = 5_000
