@@ -276,17 +276,19 @@ async def test_a_job_that_a_command_left_becomes_a_workflow(team, site):
     assert 570 < timer.start_to_fire_timeout.seconds <= 600
 
 
-async def test_a_job_that_accrues_outlives_the_mcp_server_that_began_it(team, site, mart):
+async def test_a_job_that_accrues_outlives_the_mcp_server_that_began_it(team, site, mart, until):
     key, command = site.key(), str(Path(sys.executable).with_name("ferrule"))
     arguments = ["mcp", "--temporal", team.address, *map(str, site.options)]
     stdio = mcp.StdioServerParameters(
         command=command, args=arguments, env=os.environ | {"FERRULE_KEY": key}
     )
-    order = {"endpoint": "mart#jobs", "input": {"body": SELDOM}, "wait": 0.2}
+    order = {"endpoint": "mart#jobs", "input": {"body": SELDOM}}
     async with team.both() as api:
         async with mcp.Client(stdio) as client:
-            run_id = (await client.call_tool("run", order)).structured_content["runId"]
-        await team.sees(run_id, "timer_started")
+            calling = asyncio.create_task(client.call_tool("run", order))
+            await until(lambda: mart.jobs)
+            await team.sees(run_id := site.runs()[0].id, "timer_started")
+            calling.cancel()
         assert mart.jobs["job_0"]["status"] == "running"
         assert (await api("POST", f"/v1/runs/{run_id}/stop", key))[0] == 200
 
@@ -335,7 +337,8 @@ async def test_a_job_stays_with_its_server_if_temporal_fails_as_it_is_handed_ove
             mart.jobs["job_0"]["status"] = "done"
             assert (status, (await read(api, key, run["runId"]))["kind"]) == (202, "COMPLETED")
     assert vendor.routes == ["POST /v1/jobs", "GET /v1/jobs/job_0"]
-    assert "missed its turn" not in caplog.text
+    (said,) = [line for line in caplog.messages if "stay in this process" in line]
+    assert ("it does not answer" in said, "missed its turn" in caplog.text) == (True, False)
 
 
 def test_a_worker_says_what_is_wrong_with_its_settings(site, ferrule, nowhere, server, monkeypatch):

@@ -46,8 +46,10 @@ class Lease:
 
 def end_dead_leases(database: Database) -> None:
     """Those that have run out, and at once those whose process is seen to be gone."""
+    # Each parked job has a lease, with no place, so there can be very many.
+    doubtful = (leases.c.place == (_place() or "")) | (leases.c.expires_at_ms <= database.now_ms())
     with database.reading() as connection:
-        found = connection.execute(leases.select()).all()
+        found = connection.execute(leases.select().where(doubtful)).all()
     now = database.now_ms() if database.steady_seconds > _GRACE_SECONDS else 0
     gone = [row.owner for row in found if row.place and row.place == _place() and _is_gone(row.pid)]
     if gone or any(row.expires_at_ms <= now for row in found):
