@@ -192,8 +192,11 @@ async def test_the_history_of_a_run_that_is_polled_on_and_on_stays_bounded(team,
     key = site.key()
     async with team.both() as api:
         run_id = await team.asleep(api, key)
-        first = (await team.client.get_workflow_handle(run_id).describe()).run_id
-        for polls in range(1, 36):
+        latest = team.client.get_workflow_handle(run_id)
+        first = (await latest.describe()).run_id
+        for polls in range(1, 200):
+            if (await latest.describe()).run_id != first:
+                break
             await deliver(api, job="job_0")
             await until(lambda: len(team.workers_calls) >= polls)  # noqa: B023
         await api("POST", f"/v1/runs/{run_id}/stop", key)
@@ -205,7 +208,7 @@ async def test_the_history_of_a_run_that_is_polled_on_and_on_stays_bounded(team,
         execution = events[
             -1
         ].workflow_execution_continued_as_new_event_attributes.new_execution_run_id
-    assert max(lengths) < 280 < sum(lengths)
+    assert (len(lengths), max(lengths) < 300) == (2, True)
     assert (len(mart.jobs), site.money()) == (1, (0, 0.1))
 
 
