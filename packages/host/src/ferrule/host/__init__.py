@@ -27,6 +27,7 @@ _MODULES = {
     "_runs": ["Host", "Order", "charge_resources", "upkeep"],
     "_scaffold": ["new_provider"],
     "_settings": ["Settings"],
+    "_temporal": ["working"],
     "_tenants": ["Caller", "Tenants"],
     "_vault": ["Vault"],
     "_walks": ["replay_walk", "walk"],
@@ -56,6 +57,7 @@ if TYPE_CHECKING:
     from ._scaffold import new_provider
     from ._settings import Settings
     from ._syncing import Synced, SyncPlan, sync
+    from ._temporal import working
     from ._tenants import Caller, Tenants
     from ._vault import Vault
     from ._walks import replay_walk, walk
@@ -118,4 +120,5 @@ __all__ = [
     "sync_eve",
     "upkeep",
     "walk",
+    "working",
 ]

@@ -19,12 +19,13 @@ from ferrule.engine import (
     Sent,
 )
 
-from .._ledger import Grow, KeepJob, Move, RunRow, Want, Writer
+from .._ledger import Grow, KeepJob, Move, Park, RunRow, Take, Want, Writer
 from .._offers import Offer
 from .._store import Clock
 from .._wire import Run
 from ._endings import describe, ending, presented
 from ._order import Order
+from ._parking import Parking
 
 _T = TypeVar("_T")
 _LOG = logging.getLogger("ferrule.host")
@@ -44,6 +45,7 @@ class Carrier:
         endpoint: LoadedEndpoint,
         order: Order,
         row: RunRow,
+        parking: Parking | None = None,
     ) -> None:
         self._writer = writer
         self._now_ms = now_ms
@@ -51,6 +53,7 @@ class Carrier:
         self._endpoint = endpoint
         self._order = order
         self.row = row
+        self._parking = parking
         self._ended: Run | None = None
         self.answerable, self.over = asyncio.Event(), asyncio.Event()
         self._wanted: Literal["poll", "stop", "leave"] | None = row.wanted
@@ -77,6 +80,8 @@ class Carrier:
         return self._endpoint.run(given, run_id=run_id, pause=self._pause, next_url=url)
 
     def resume(self, job: RunRunning) -> Awaitable[RunCompleted]:
+        if self.row.state == "RUNNING":
+            self._kept = _unpaced(job)
         return self._endpoint.wait(job, pause=self._pause)
 
     async def ask_again(self, job: RunRunning) -> RunCompleted:
@@ -129,8 +134,8 @@ class Carrier:
                 _LOG.warning("%s is waiting for the ledger: %s", self.row.id, error)
                 await asyncio.sleep(delay := min(2 * delay, 5))
 
-    async def _pause(self, job: RunRunning, seconds: float) -> bool:
-        if job != self._kept:
+    async def _pause(self, paced: RunRunning, seconds: float) -> bool:
+        if (job := _unpaced(paced)) != self._kept:
             signal = job.signal_key and signal_name(self.offer.doc.provider, job.signal_key)
             if not await self._insist(
                 KeepJob(self.row.id, self._writer.owner, job.to_json(), signal)
@@ -142,6 +147,8 @@ class Carrier:
             await self._cover(job, seconds)
         self.answerable.set()
         self.tell()
+        if self._wanted is None and self._parking and self._parking.is_time(seconds):
+            await self._park(self._parking, paced, round(seconds * 1000))
         if self._wanted is None:
             with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(seconds):
@@ -157,6 +164,15 @@ class Carrier:
             self._woken.clear()
             await self._insist(Want(self.row.id, None))
         return is_woken
+
+    async def _park(self, parking: Parking, job: RunRunning, rest_ms: int) -> None:
+        """Leave this pause and what follows to the workflow. It returns if that cannot be told."""
+        run_id, owner = self.row.id, self._writer.owner
+        rested = replace(job, rested_ms=job.rested_ms + rest_ms)
+        # The ledger first: if this process then dies, the lease runs out and the job is found.
+        await self._insist(Park(run_id, owner, rested.to_json(), rest_ms))
+        if await parking.tell_workflow() or not await self._insist(Take(run_id, owner, early=True)):
+            raise LeaveRunning
 
     async def _cover(self, job: RunRunning, seconds: float) -> None:
         """Grow the hold with what accrues. A refusal stops the job."""
@@ -174,6 +190,10 @@ class Carrier:
         except FerruleError as refusal:
             if refusal.code != ErrorCode.UNPRICED or not self.row.is_unpriced:
                 raise EngineError(refusal.code, f"the run was stopped: {refusal.message}") from None
+
+
+def _unpaced(job: RunRunning) -> RunRunning:
+    return replace(job, backoff_ms=0, rested_ms=0)
 
 
 def signal_name(provider: str, signal_key: str) -> str:

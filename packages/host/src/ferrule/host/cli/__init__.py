@@ -36,6 +36,7 @@ _COMMANDS = {
     "sync": ("ferrule.host.cli._sync:sync", "Keep an endpoint's pages as a dataset."),
     "version": ("ferrule.conformance.cli:version", "Hold versions to what has changed."),
     "webhook": ("ferrule.host.cli._servers:webhook", "Route a vendor's deliveries."),
+    "worker": ("ferrule.host.cli._servers:worker", "Carry long runs and chores for Temporal."),
 }
 
 

@@ -1,0 +1,40 @@
+"""At which pause a process leaves a job to its workflow."""
+
+import logging
+import time
+from typing import TYPE_CHECKING
+
+from .._ledger import SHORT_MS, RunRow, is_parked
+
+if TYPE_CHECKING:
+    from .._workflows import Workflows
+
+_LOG = logging.getLogger("ferrule.host")
+
+#: A turn goes on through short pauses for this long, so that each is not a step in the history.
+_TURN_SECONDS = 5
+#: A job whose workflow missed its turn stays in the process that noticed for this long.
+_DISTRUST_SECONDS = 60
+
+
+class Parking:
+    """For one carrier. `row` is the run as it was found, and `in_turn` if by its workflow."""
+
+    def __init__(self, workflows: "Workflows", row: RunRow, in_turn: bool) -> None:
+        self._workflows = workflows
+        self._run_id = row.id
+        self._in_turn = in_turn
+        self._stays_until = time.monotonic() + _TURN_SECONDS * in_turn
+        if is_parked(row) and not in_turn:
+            _LOG.warning("the workflow of %s has missed its turn, so it is carried here", row.id)
+            self._stays_until += _DISTRUST_SECONDS
+
+    def is_time(self, pause_seconds: float) -> bool:
+        has_stayed = time.monotonic() >= self._stays_until
+        if self._in_turn:
+            return has_stayed or pause_seconds * 1000 >= SHORT_MS
+        return has_stayed and self._workflows.is_ready
+
+    async def tell_workflow(self) -> bool:
+        """That the job is parked. In a turn, it is already waiting to hear."""
+        return self._in_turn or await self._workflows.wake(self._run_id, "parked")
