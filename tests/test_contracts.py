@@ -29,6 +29,8 @@ def test_a_package_has_its_required_doors_and_one_contract_number(folder):
     )
     found = verify(manifest, required)
     assert (found.missing, found.missing_optional) == ([], [])
+    gated = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["ferrule"]["contracts"]
+    assert manifest.module in [contract["module"] for contract in gated]
     assert all(probe.code or not probe.raises for probe in manifest.probes)
     number = importlib.import_module(manifest.module).__contract__
     keywords = tomllib.loads((folder / "pyproject.toml").read_text())["project"]["keywords"]

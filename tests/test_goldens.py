@@ -1,11 +1,15 @@
-"""What earlier releases compiled must still run, with the same results."""
+"""What earlier releases compiled and stored must still run and open, with the same results."""
 
 import asyncio
+import contextlib
 import json
+import runpy
+import sqlite3
 from pathlib import Path
 
 import pytest
 
+from ferrule import host
 from ferrule.engine import ENGINE_VERSION, Engine, Fixture, MemoryResources, ReplayTransport
 
 UNITS = Path(__file__).parents[1] / "goldens" / "units"
@@ -28,3 +32,17 @@ async def test_a_golden_unit_gives_its_result(folder):
     endpoint = engine.load((folder / "unit.json").read_bytes())
     result = await endpoint.run(fixture.input, run_id=fixture.run_id)
     assert json.loads(result.to_json()) == json.loads((folder / "result.json").read_bytes())
+
+
+@pytest.mark.parametrize(
+    "folder", sorted((UNITS.parent / "stores").iterdir()), ids=lambda f: f.name
+)
+async def test_a_golden_store_opens_whole_and_moves_whole(folder, db, tmp_path, monkeypatch):
+    tool = runpy.run_path(str(UNITS.parents[1] / "tools/make_golden_store.py"))
+    monkeypatch.setenv("FERRULE_SECRET_KEY", tool["SECRET_KEY"])
+    with contextlib.closing(sqlite3.connect(tmp_path / "state.db")) as connection:
+        connection.executescript((folder / "store.sql").read_text(encoding="utf-8"))
+    if db.startswith("postgresql"):
+        host.move_store(tool["opened"](tmp_path / "state.db").database, db)
+    expected = json.loads((folder / "expected.json").read_bytes())
+    assert await tool["reading"](tool["opened"](db), expected["tokens"]) == expected["found"]

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import msgspec
 
-from ferrule import conformance, core, engine, host
+from ferrule import authority, conformance, core, engine, host
 from ferrule.core import jsonvalue, published
 
 FOLDER = Path(__file__).resolve().parents[1] / "contracts/wire"
@@ -12,6 +12,7 @@ FORMATS: dict[str, object] = {
     "bundle": core.Bundle,
     "contract-manifest": conformance.Manifest,
     "contract-requirements": conformance.Requirements,
+    "dataset-page": authority.Page,
     "fixture": engine.Fixture,
     "host-run": host.Run,
     "published-entry": published.Entry,

@@ -24,7 +24,7 @@ FILLED = "Sat, 12 Sep 2026 11:30:00 GMT"
 
 
 @functools.cache
-def signing_key(number=0):
+def signing_key(number):
     return rsa.generate_private_key(65537, 2048)
 
 
@@ -48,7 +48,7 @@ class Login:
     def __init__(self, server):
         self.pilot, self.owner, self.expires_in = PILOT, "first-owner", 1200
         #: Laid over each token's claims, and what to do in place of the next token answers.
-        self.claims, self.mishaps, self.key = {}, [], signing_key()
+        self.claims, self.mishaps, self.key = {}, [], signing_key(0)
         self.codes, self.refresh_tokens, self.forms, self.revoked = {}, {}, [], []
         self._lock = threading.Lock()
         server.behave = self._serve
@@ -56,7 +56,7 @@ class Login:
     def _serve(self, handler, seen):
         url, form = urlsplit(seen.target), dict(parse_qsl(seen.body.decode()))
         if url.path == "/oauth/jwks":
-            key = jwt.algorithms.RSAAlgorithm.to_jwk(signing_key().public_key(), as_dict=True)
+            key = jwt.algorithms.RSAAlgorithm.to_jwk(signing_key(0).public_key(), as_dict=True)
             handler.answer({"keys": [key | {"kid": "JWT-Signature-Key", "alg": "RS256"}]})
         elif url.path == "/v2/oauth/authorize":
             asked, code = dict(parse_qsl(url.query)), os.urandom(8).hex()
@@ -134,7 +134,7 @@ class Esi:
         operation = _operation(seen.method, path)
         for needed in operation.get("security", ()):
             token = seen.headers["Authorization"].removeprefix("Bearer ")
-            claims = jwt.decode(token, signing_key().public_key(), ["RS256"], audience=CLIENT)
+            claims = jwt.decode(token, signing_key(0).public_key(), ["RS256"], audience=CLIENT)
             assert all(scope in claims["scp"] for scope in needed["OAuth2"])
         assert "security" in operation or "Authorization" not in seen.headers
         parts = [(operation["responses"]["200" if status == 200 else "default"], body)]

@@ -104,12 +104,12 @@ def test_an_export_streams_and_can_be_abandoned(postgres):
     job = store.begin(SystemJob(), None, DatasetSpec(name="many"))
     store.stage(job, [{"id": n} for n in range(2500)])
     store.publish(job)
-    export = store.export("anyone", Query(dataset="many"))
-    assert len(next(export)) < 2500
-    fetching = "SELECT count(*) FROM pg_stat_activity WHERE query LIKE 'FETCH%'"
-    assert postgres.execute(fetching, url) == [(1,)]
-    export.close()
-    assert sum(map(len, store.export("anyone", Query(dataset="many")))) == 2500
+    with store.exporting("anyone", Query(dataset="many")) as export:
+        assert len(next(export())) < 2500
+        fetching = "SELECT count(*) FROM pg_stat_activity WHERE query LIKE 'FETCH%'"
+        assert postgres.execute(fetching, url) == [(1,)]
+    with store.exporting("anyone", Query(dataset="many")) as export:
+        assert sum(map(len, export())) == 2500
 
 
 def test_a_slow_statement_is_waited_for_and_a_restart_between_two_goes_unnoticed(postgres):

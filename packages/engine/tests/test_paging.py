@@ -124,6 +124,14 @@ async def test_a_walk_ends_at_the_end_or_by_name(walk, vendor, answers, found):
     assert await walk() == found
 
 
+@pytest.mark.parametrize(
+    "reply", [{"ok": False, "error": "busy"}, ({"status": "pending"}, 202), b""]
+)
+async def test_an_answer_that_is_no_page_is_not_taken_for_the_end(walk, vendor, reply):
+    vendor.answers_in_turn(page(1, next="a"), reply)
+    assert await walk() == [1, "BAD_PAGE"]
+
+
 async def test_a_total_outweighs_a_short_or_empty_page(walk, vendor):
     vendor.answers_in_turn(page(1, n=3), page(n=3), page(2, 3, n=3), page(4))
     paging = NumberedPages(items="$.users", param="$.queryParams.page", total_pages="$.n")

@@ -80,3 +80,8 @@ def test_help_lists_commands_that_all_exist_and_imports_none_of_them(ferrule):
     for command in commands:
         ferrule(command, "--help")
     assert "Did you mean 'catalog'" in ferrule("catalgo", status=2).stderr
+
+
+def test_a_filter_on_a_field_that_no_endpoint_has_is_refused(ferrule):
+    refused = ferrule("catalog", "endpoints", "--where", '{"provder": "exa"}', status=1)
+    assert refused.stderr.startswith("INVALID_QUERY: an endpoint has no field 'provder'")

@@ -29,7 +29,7 @@ provider = Provider(
 """
 ENDPOINT = """
 from ferrule.core import *
-endpoint = Endpoint(meta=Info(display_name="List", summary="List."), request=Request(path="/{}"), {})
+endpoint = Endpoint(meta=Info(display_name="L", summary="List."), request=Request(path="/{}"), {})
 """
 PAGED = """input=Input(query_params={"type": "object", "properties": {"at": {"type": "integer"}}}),
     paging=CursorPages(items="$.rows", cursor="$.next", param="$.queryParams.at")"""
@@ -126,6 +126,25 @@ def test_an_implicit_grant_is_revoked_like_any_other_and_ends_with_its_account(
     ferrule("credentials", "set", "local", "shop", *site.store, stdin="another-accounts-key")
     assert query(status=1).stderr.startswith("STALE_DATA")
     assert ferrule("datasets", "prune", "--unauthorized", *site.store).stderr.startswith("2 gen")
+
+
+async def test_a_schedule_is_made_once_a_period_by_one_of_several_servers(
+    sync, query, shop, site, ferrule, serving, until, vendor
+):
+    await asyncio.to_thread(sync, "--every=6h")
+    shop[:], schedules = [{"id": "new"}], host.Schedules(site.access().database)
+    [first] = schedules.all()
+    site.shift_ms = 6 * 3_600_000
+    async with serving(), serving():
+        await until(lambda: len(vendor.seen) > 2)
+        await until(
+            lambda: site.money("local") == (0, 0.75) and ids(query("--format=jsonl")) == ["new"]
+        )
+    assert (
+        len(vendor.seen),
+        round((schedules.all()[0].due_at - first.due_at) / timedelta(hours=1)),
+    ) == (3, 6)
+    assert "shop#rows" not in ferrule("schedules", "--remove=shop#rows", *site.store).stdout
 
 
 def test_the_doctor_reports_and_repairs(sync, query, site, ferrule):

@@ -20,6 +20,7 @@ from temporalio.service import RPCError
 from temporalio.worker import Replayer
 
 from ferrule import host
+from ferrule.authority import Datasets
 from ferrule.core import RunInput
 from ferrule.host._temporal import WORKFLOWS
 
@@ -308,6 +309,22 @@ async def test_a_period_is_charged_by_a_workflow_whose_timer_is_set_for_it(team,
         await team.client.get_workflow_handle("chore_resources").signal("wake", "now")
         await until(lambda: site.money() == (0, 4))
     assert team.workers_calls == ["GET /v1/owned/box_0"]
+
+
+async def test_a_scheduled_sync_is_made_by_a_workflow_whose_timer_is_set_for_it(team, site, until):
+    site.key(100)
+    plan = host.SyncPlan("mart#buy", RunInput(body={}))
+    host.Schedules(site.access().database).set("team", plan, 3_600_000)
+    site.shift_ms = 3_570_000
+    async with team.worker():
+        (timer,) = await team.sees("chore_syncs", "timer_started")
+        assert 15 < timer.start_to_fire_timeout.seconds <= 30
+        site.shift_ms += 60_000
+        await team.client.get_workflow_handle("chore_syncs").signal("wake", "now")
+        await until(
+            lambda: [one.rows for one in Datasets(site.access().database).datasets("team")] == [1]
+        )
+    assert (team.workers_calls, site.money()) == (["POST /v1/buy"], (0, 0.6))
 
 
 async def test_while_temporal_is_down_a_server_does_everything_itself(

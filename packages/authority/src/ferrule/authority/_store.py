@@ -17,10 +17,12 @@ from ._fence import JobAuthority
 from ._port import MAX_PAGE_SIZE, DatasetInfo, DatasetSpec, Job, Page, Query, Summary
 from ._principals import Grants
 from ._reading import Plan, find_pin
-from ._tables import SCHEMA, datasets, generations, principals, rows
+from ._tables import SCHEMA, datasets, generations, postings, principals, rows
 from .sql import Database
+from .sql._planning import note_growth
 
 _ROWS_AT_ONCE = 5000
+_WORTH_PLANNING = 500
 _g = generations.c
 
 
@@ -60,12 +62,19 @@ class Datasets:
     def staged_before(self, job: Job, batch: int) -> list[Json]:
         of = (rows.c.generation == job.previous) & (rows.c.batch == batch)
         with self.database.reading() as connection:
-            bodies = connection.scalars(sa.select(rows.c.body).where(of).order_by(rows.c.key))
-            return [jsonvalue.decode(bytes(body), exact=True) for body in bodies]
+            found = sorted(connection.execute(sa.select(rows.c.key, rows.c.body).where(of)))
+        return [jsonvalue.decode(body, exact=True) for _, body in found]
 
     def note_credential(self, job: Job, version: int) -> None:
         with self.database.writing() as connection:
             _staging.note_credential(connection, job, version)
+
+    def note_growth(self, job: Job, *tables: str) -> None:
+        """Call it before querying what a job has staged there."""
+        with self.database.reading() as connection:
+            count = connection.scalar(sa.select(_g.row_count).where(_g.id == job.id)) or 0
+            if count >= _WORTH_PLANNING or job.spec.projections:
+                note_growth(connection, tables)
 
     def publish(
         self,
@@ -75,6 +84,7 @@ class Datasets:
         upstream_effective_at: datetime | None = None,
         notes: dict[str, Json] | None = None,
     ) -> DatasetCoverage:
+        self.note_growth(job, rows.name, postings.name, *job.spec.projections)
         with self.database.writing() as connection:
             times = (covers_from, upstream_effective_at)
             return _staging.publish(connection, self.database.now_ms(), job, *times, notes or {})

@@ -69,6 +69,13 @@ rows = Table(
     _bytes("key", key=True),
     *integers("batch"),
     _bytes("body"),
+    Index("dataset_rows_by_batch", "generation", "batch"),
+    info={
+        "sizes": {
+            "sqlite_autoindex_dataset_rows_1": (10**7, 10**6, 1),
+            "dataset_rows_by_batch": (10**7, 10**6, 1000),
+        }
+    },
 )
 
 # A term is a field and a value, in bytes that sort as the values do: see _terms.py.
@@ -79,6 +86,7 @@ postings = Table(
     _bytes("term", key=True),
     _bytes("key", key=True),
     sqlite_with_rowid=False,
+    info={"sizes": {"dataset_postings": (10**8, 10**7, 100, 1)}},
 )
 
 # Rows that came with the identity of an earlier one, and other content.

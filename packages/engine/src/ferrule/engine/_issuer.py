@@ -38,7 +38,7 @@ class DeadToken(EngineError):
 
 class _Answer(msgspec.Struct):
     access_token: str
-    expires_in: float | None = None
+    expires_in: float | str | None = None
     refresh_token: str | None = None
     id_token: str | None = None
     scope: str | list[str] | None = None
@@ -124,7 +124,8 @@ class Issuer(msgspec.Struct, frozen=True):
                 raise DeadToken(ErrorCode.AUTHORIZATION_REQUIRED, message)
             again = reply.status == 429 or (reply.status >= 500 and not given)
             raise self._failed(said, again, not is_refusal)
-        life, scope = answer.expires_in, answer.scope
+        stated, scope = str(answer.expires_in), answer.scope
+        life = float(stated) if re.fullmatch(r"-?[0-9]{1,12}(\.[0-9]*)?", stated) else None
         renew_at = None if life is None else began + life - min(life / 10, 60)
         scope = " ".join(scope) if isinstance(scope, list) else scope
         return Grant(answer.access_token, renew_at, answer.refresh_token, answer.id_token, scope)

@@ -112,14 +112,14 @@ class Walk:
                 said = jsonvalue.encode(output)[:300].decode(errors="replace")
                 message = f"the vendor answered {status} for page {self.pages}: {said}"
                 raise EngineError(ErrorCode.PAGE_FAILED, message)
-            items = self._items(output)
+            items = self._items(status, output)
             self.item_count += len(items)
             self.is_over = not self._advance(items, output, headers)
         except EngineError as fault:
             self._fault = fault
         return items
 
-    def _items(self, output: Json) -> list[Json]:
+    def _items(self, status: int, output: Json) -> list[Json]:
         path = self._paging.items
         steps = jsonpath.steps(path)
         items, parent = _at(output, steps), _at(output, steps[:-1])
@@ -136,7 +136,12 @@ class Walk:
         is_absent = not (isinstance(parent, dict) and steps and steps[-1] in parent)
         members = others.values() if isinstance(others, dict) else [others]
         has_other = any(isinstance(one, list) and one for one in members)
-        if items is not None or (is_absent and (has_other or isinstance(output, str))):
+        # Nor must an error that came with a 200, or an answer that is not ready.
+        places = (jsonpath.steps(one) for one in (path, *self._paging.places()) if one[0] == "$")
+        is_page = isinstance(output, dict) and (
+            not output or any(place and place[0] in output for place in places)
+        )
+        if items is not None or (is_absent and (has_other or not (is_page or status == 204))):
             raise _bad(f"page {self.pages} has no array at {path}")
         return []
 

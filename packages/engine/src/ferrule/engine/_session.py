@@ -38,6 +38,7 @@ class _Request(aiohttp.ClientRequest):
         hdrs.ACCEPT_ENCODING: "gzip",
         hdrs.USER_AGENT: f"ferrule/{ENGINE_VERSION}",
     }
+    POST_METHODS = set[str]()  # or one with no body would be called application/octet-stream
 
 
 class _Response(aiohttp.ClientResponse):

@@ -52,7 +52,9 @@ class Signer:
         require_fields(unit.doc, params)
         inject = unit.hooks["auth.inject"]
         signed = self._inject(unit, request, params)
-        redactor = Redactor([*params.values(), *self._derived(unit, request, params, signed)])
+        # A client's id is public, and may be a word that honest data has.
+        secrets = (value for name, value in params.items() if name != "clientId")
+        redactor = Redactor([*secrets, *self._derived(unit, request, params, signed)])
         if signed.body is not UNSET and "content-type" not in map(str.lower, signed.headers):
             signed = signed.with_header("Content-Type", unit.doc.request.content_type)
         if inject.names.isdisjoint(_BEYOND_HEADERS):

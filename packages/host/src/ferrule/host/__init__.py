@@ -24,7 +24,10 @@ _MODULES = {
     "_relay": ["relaying"],
     "_releases": ["read_docs"],
     "_resealing": ["reseal"],
-    "_runs": ["Host", "Order", "charge_resources", "upkeep"],
+    "_runs": ["Host", "Order"],
+    "_chores": ["charge_resources"],
+    "_schedules": ["Schedules"],
+    "_upkeep": ["upkeep"],
     "_scaffold": ["new_provider"],
     "_settings": ["Settings"],
     "_temporal": ["working"],
@@ -38,6 +41,7 @@ if TYPE_CHECKING:
     from ._access import Access
     from ._calls import operate, record, resume, run, stop
     from ._catalog import Catalog
+    from ._chores import charge_resources
     from ._client import BlockingClient, Client
     from ._connections import Connections
     from ._consent_routes import connect
@@ -53,12 +57,14 @@ if TYPE_CHECKING:
     from ._relay import relaying
     from ._releases import read_docs
     from ._resealing import reseal
-    from ._runs import Host, Order, charge_resources, upkeep
+    from ._runs import Host, Order
     from ._scaffold import new_provider
+    from ._schedules import Schedules
     from ._settings import Settings
     from ._syncing import Synced, SyncPlan, sync
     from ._temporal import working
     from ._tenants import Caller, Tenants
+    from ._upkeep import upkeep
     from ._vault import Vault
     from ._walks import replay_walk, walk
     from ._wire import Balance, Listed, Quote, Run, RunError
@@ -91,6 +97,7 @@ __all__ = [
     "Quote",
     "Run",
     "RunError",
+    "Schedules",
     "Selection",
     "Settings",
     "SyncPlan",

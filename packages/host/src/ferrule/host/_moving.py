@@ -7,7 +7,8 @@ from typing import Any, Final
 import msgspec
 import sqlalchemy as sa
 
-from ferrule.authority._tables import SCHEMA as AUTHORITY
+from ferrule import authority
+from ferrule.authority import eve
 from ferrule.authority.sql import Database, Schema, execute
 from ferrule.core import ErrorCode, FerruleError, Money
 
@@ -15,7 +16,7 @@ from ._ledger import end_dead_leases
 from ._store import Insert, Payloads, payloads, tables
 
 #: Every owner of tables in a store. A store that has any other table is not moved.
-SCHEMAS: Final[Sequence[Schema]] = (tables.SCHEMA, AUTHORITY)
+SCHEMAS: Final[Sequence[Schema]] = (tables.SCHEMA, authority.SCHEMA, eve.SCHEMA)
 
 _ROWS_AT_ONCE = 500
 _TOTALS = "SELECT coalesce(sum(held), 0), coalesce(sum(spent), 0) FROM "

@@ -59,7 +59,7 @@ class Read:
             walk.admit(lambda: self._offer.quote(walk.input).charge)
             run, output = await self._page(walk.input, walk.url)
             cost = Money(value=self.cost.value - walk.cost.value)
-            rows = walk.take(200, output, run.headers, cost)
+            rows = walk.take(204 if run.http_status == 204 else 200, output, run.headers, cost)
             self.rows, self.done = walk.item_count, walk.done
             yield rows
 

@@ -8,6 +8,7 @@ from collections.abc import AsyncIterator, Callable
 import msgspec
 import sqlalchemy as sa
 
+from ferrule.core import FerruleError
 from ferrule.engine import Grant
 
 from ._sealing import require_secret_key, seal, unseal
@@ -65,7 +66,13 @@ class StoredTokens:
             keep_token(connection, name, grant)
             return self._swapped(connection, name, grant)
 
-        return await asyncio.to_thread(self._if_current, name, version, keep)
+        while True:  # the vendor has replaced the token, so this is the only one that works
+            try:
+                return await asyncio.to_thread(self._if_current, name, version, keep)
+            except FerruleError as error:
+                if not self._database.may_pass(error):
+                    raise
+            await asyncio.sleep(1)
 
     async def note_refusal(self, name: str, version: int) -> None:
         await asyncio.to_thread(self._if_current, name, version, lambda c: self._refused(c, name))

@@ -172,8 +172,10 @@ class Feed:
 async def sync(host: Host, caller: Caller, plan: SyncPlan, on_page: OnPage | None = None) -> Synced:
     """Read every page into a dataset of the caller's tenant. A failure leaves it as it was."""
     doc = host.offer(caller, plan.endpoint).doc
-    if not re.fullmatch(r"(?!eve-)[^\s\x00-\x1f]{1,200}", plan.name or "name"):
-        message = "a dataset's name has up to 200 characters and no space, and `eve-` is taken"
+    if not re.fullmatch(r"(?!eve-|eve$)[^\s\x00-\x1f]{1,200}", plan.name or "name"):
+        message = (
+            "a dataset's name has up to 200 characters and no space, and is not `eve` or `eve-*`"
+        )
         raise FerruleError(ErrorCode.INVALID_INPUT, message)
     if doc.auth.consent:
         principal = replace(caller, connection=plan.connection).connection_for(doc)

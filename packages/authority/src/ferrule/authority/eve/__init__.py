@@ -13,6 +13,7 @@ from ._reference import (
 )
 from ._selecting import PROVIDER, Missing, ResultState
 from ._shapes import InventoryQuery, InventoryQueryResult, InventoryRow, InventorySummary
+from ._tables import SCHEMA
 from ._wallet import WalletBalance, WalletBalanceResult
 
 __all__ = [
@@ -21,6 +22,7 @@ __all__ = [
     "PRICES",
     "PROVIDER",
     "REFERENCE",
+    "SCHEMA",
     "SHAPES",
     "WALLET",
     "Eve",

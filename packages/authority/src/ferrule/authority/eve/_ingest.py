@@ -146,6 +146,7 @@ class Ingest:
 
     def place_assets(self, job: Job) -> None:
         """After the last page: find what each container is in. A cycle is in nothing."""
+        self._datasets.note_growth(job, items.name)
         item, other = items.alias("item"), items.alias("other")
         mine, is_mine = item.c.generation == job.id, other.c.generation == job.id
         places = sa.select(item.c.location_id.label("id")).where(mine).distinct().subquery()

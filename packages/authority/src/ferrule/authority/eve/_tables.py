@@ -20,6 +20,12 @@ reference = Table(
     *integers("rank", "group_id?", "category_id?", "system_id?", "constellation_id?", "region_id?"),
     Index("eve_reference_by_name", "generation", "kind", "rank"),
     sqlite_with_rowid=False,
+    info={
+        "sizes": {
+            "eve_reference": (10**5, 70_000, 10_000, 1),
+            "eve_reference_by_name": (10**5, 70_000, 10_000, 1),
+        }
+    },
 )
 
 prices = Table(
@@ -44,6 +50,14 @@ items = Table(
     Index("eve_items_by_quantity", "generation", "quantity", "item_id"),
     Index("eve_items_by_location", "generation", "location_id"),
     sqlite_with_rowid=False,
+    info={
+        "sizes": {
+            "eve_items": (10**7, 10**6, 1),
+            "eve_items_by_type": (10**7, 10**6, 100, 1, 1, 1),
+            "eve_items_by_quantity": (10**7, 10**6, 1000, 1),
+            "eve_items_by_location": (10**7, 10**6, 20),
+        }
+    },
 )
 
 # For each place that holds items, the outermost one around it. A structure's name and system are
@@ -56,4 +70,5 @@ roots = Table(
     *texts("name?"),
     Index("eve_roots_by_root", "generation", "root_id"),
     sqlite_with_rowid=False,
+    info={"sizes": {"eve_roots": (10**5, 10**4, 1), "eve_roots_by_root": (10**5, 10**4, 20)}},
 )

@@ -8,6 +8,7 @@ import sqlalchemy as sa
 from ferrule.core import ErrorCode
 
 from ._database import Database
+from ._planning import state_sizes
 
 #: It compares and sorts by code point on both back ends, whatever the database's locale.
 TEXT = sa.Text().with_variant(sa.Text(collation="C"), "postgresql")
@@ -57,6 +58,7 @@ class Schema:
                 raise database.error(ErrorCode.STORE_FAILED, message)
             elif found < self.revision:
                 self.upgrade(connection, self.revision)
+            state_sizes(connection, self.metadata)
 
     def upgrade(self, connection: sa.Connection, revision: str) -> None:
         from alembic import command, config  # slow to import, and seldom needed

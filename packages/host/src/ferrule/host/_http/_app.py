@@ -23,8 +23,9 @@ from .._desk import Desk, Desks, turn_away
 from .._hook_routes import HookRoutes
 from .._ingress import Handled, Ingress
 from .._mcp import McpOverHttp, mcp_over_http
-from .._runs import Host, upkeep
+from .._runs import Host
 from .._server import serving
+from .._upkeep import upkeep
 from . import _openapi
 from ._metrics import Metrics
 from ._requests import VERSION, bearer_key, read_arguments, read_body, respond
@@ -84,7 +85,6 @@ class _Routes:
     async def _desk(self, request: web.Request) -> Desk:
         desk = await self._desks.of(bearer_key(request))
         desk.throttle()
-        await desk.check(older_than=1)
         return desk
 
     async def _operate(self, name: str, request: web.Request) -> web.Response:
@@ -100,6 +100,7 @@ class _Routes:
                     ErrorCode.FORBIDDEN, "pages of other sites cannot call this host"
                 )
         desk = await self._desk(request)
+        await desk.check(older_than=1)  # the SDK answers some requests without asking the desk
         body = await read_body(request, self._limit)
         status, headers, content = await self._mcp(desk.answer, request.raw_headers, body)
         return web.Response(status=status, headers=headers, body=content)

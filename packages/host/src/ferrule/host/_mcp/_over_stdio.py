@@ -68,8 +68,9 @@ async def _remote(url: str, key: str) -> AsyncIterator[Service]:
 @contextlib.asynccontextmanager
 async def _local(access: Access, key: str) -> AsyncIterator[Service]:
     from .._desk import Desk
-    from .._runs import Host, upkeep
+    from .._runs import Host
     from .._tenants import KEYLESS
+    from .._upkeep import upkeep
 
     # Once this process has gone, nothing would keep a job that accrues within its budget.
     stops = None if access.temporal else lambda doc: doc.usage.update_estimate_every_ms

@@ -182,3 +182,13 @@ leases = Table(
     Column("place", TEXT),
     *integers("pid", "expires_at_ms"),
 )
+
+schedules = Table(
+    "schedules",
+    metadata,
+    *texts("tenant", "name", key=True),
+    Column("plan", LargeBinary, nullable=False),
+    *texts("failure?"),
+    *integers("every_ms", "due_at_ms"),
+    Index("schedules_by_due_date", "due_at_ms"),
+)

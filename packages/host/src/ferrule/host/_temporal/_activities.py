@@ -9,7 +9,8 @@ from temporalio import activity
 
 from ferrule.core import FerruleError
 
-from .._runs import Host, do_chore, take_turn
+from .._chores import do_chore
+from .._runs import Host, take_turn
 from ._definitions import CHORE_TURN, HEARTBEAT_TIMEOUT, RUN_TURN
 
 _LOG = logging.getLogger("ferrule.host")

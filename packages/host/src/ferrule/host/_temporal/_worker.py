@@ -14,7 +14,9 @@ from temporalio.worker import Worker
 from ferrule.core import ErrorCode, FerruleError
 
 from .._access import Access
-from .._runs import CHORES, Host, upkeep
+from .._chores import CHORES
+from .._runs import Host
+from .._upkeep import upkeep
 from .._workflows import TASK_QUEUE, Workflows
 from ._activities import Activities
 from ._definitions import WORKFLOWS, ChoreWorkflow

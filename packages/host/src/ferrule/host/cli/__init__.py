@@ -30,6 +30,7 @@ _COMMANDS = {
     "resume": ("ferrule.host.cli._calls:resume", "Wait for a job that was left running."),
     "run": ("ferrule.host.cli._calls:run", "Call an endpoint and print the result."),
     "runs": ("ferrule.host.cli._money:runs", "List runs, and resolve the unresolved."),
+    "schedules": ("ferrule.host.cli._sync:schedules", "List and end the syncs that repeat."),
     "serve": ("ferrule.host.cli._servers:serve", "Serve tenants over HTTP and MCP."),
     "spend": ("ferrule.host.cli._money:spend", "Report what was spent."),
     "stop": ("ferrule.host.cli._calls:stop", "Stop a job that was left running."),

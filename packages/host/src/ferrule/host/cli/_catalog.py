@@ -1,13 +1,13 @@
 """`ferrule catalog`."""
 
 import sys
-from collections.abc import Callable
 
 import click
 import msgspec
 
 from ferrule.compiler.cli import Reporting
-from ferrule.core import EndpointDoc, ErrorCode, Json, Sealed, where
+from ferrule.core import EndpointDoc, ErrorCode, FerruleError, Json, Sealed, where
+from ferrule.core.suggest import nearest
 
 from .. import Catalog
 from ._options import endpoint, project, read_json
@@ -41,17 +41,12 @@ def endpoints(
     provider: str | None, category: str | None, filter: str | None, as_json: bool, catalog: Catalog
 ) -> None:
     """List the endpoints."""
-    holds = (
-        None
-        if filter is None
-        else where.matcher(read_json("--where", filter, ErrorCode.INVALID_QUERY))
-    )
-    _list_endpoints(catalog.endpoints(provider=provider, category=category), as_json, holds)
+    given = read_json("--where", "{}" if filter is None else filter, ErrorCode.INVALID_QUERY)
+    where.parse(given)
+    _list_endpoints(catalog.endpoints(provider=provider, category=category), as_json, given)
 
 
-def _list_endpoints(
-    docs: list[EndpointDoc], as_json: bool, holds: Callable[[Json], bool] | None = None
-) -> None:
+def _list_endpoints(docs: list[EndpointDoc], as_json: bool, given: Json = None) -> None:
     entries = [
         {
             "id": doc.id,
@@ -67,7 +62,13 @@ def _list_endpoints(
         }
         for doc in docs
     ]
-    print_listing(list(filter(holds, entries)), as_json, "id", "method", "summary")
+    if given is not None:
+        for name in {one.path[0] for one in where.conditions(where.parse(given))}:
+            if entries and name not in entries[0]:  # a slip must not look like no match
+                message = f"an endpoint has no field {name!r}.{nearest(name, entries[0])}"
+                raise FerruleError(ErrorCode.INVALID_QUERY, message)
+        entries = list(filter(where.matcher(given), entries))
+    print_listing(entries, as_json, "id", "method", "summary")
 
 
 @catalog.command(cls=Reporting)

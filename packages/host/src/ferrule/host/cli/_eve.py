@@ -13,7 +13,7 @@ from ferrule.core import ErrorCode, FerruleError
 
 from ._access import require_redirected, with_access, with_scope, with_store
 from ._printing import as_json, fields, print_json, print_listing, say
-from ._sync import print_synced, showing_progress
+from ._sync import every, print_synced, showing_progress
 
 _CODES = {
     "stale": ErrorCode.STALE_DATA,
@@ -67,14 +67,17 @@ def import_sde(path: Path, access: host.Access) -> None:
 @eve_group.command(cls=Reporting)
 @click.option("--character", "characters", multiple=True, metavar="WHO", help="Default: all.")
 @click.option("--corporations", is_flag=True, help="Add those that the characters' roles open.")
+@every
 @as_json
 @with_access("scope")
-def sync(as_json: bool, access: host.Access, **options: Any) -> None:
+def sync(every: int | None, as_json: bool, access: host.Access, **options: Any) -> None:
     """Fetch prices, and all that is granted and no longer cached."""
     require_redirected(access, access.catalog.seal("esi#character-assets").doc)
     with showing_progress() as show:
         done = host.operate(access, lambda one, me: host.sync_eve(one, me, **options, on_page=show))
     print_synced(done, as_json)
+    if every:
+        host.Schedules(access.database).set(access.scope, None, every)
     if failed := [one.dataset for one in done if one.error]:
         raise FerruleError(ErrorCode.PAGE_FAILED, f"these are as they were: {', '.join(failed)}")
 

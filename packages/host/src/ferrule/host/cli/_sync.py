@@ -1,10 +1,12 @@
-"""`ferrule sync`."""
+"""`ferrule sync` and `ferrule schedules`."""
 
 import contextlib
+import re
 from collections.abc import Iterator
 from typing import Any
 
 import click
+from msgspec.structs import replace
 
 from ferrule import host
 from ferrule.compiler.cli import Reporting
@@ -12,9 +14,27 @@ from ferrule.core import Money, RunInput
 
 from .._reading import Read
 from .._syncing import OnPage
-from ._access import require_redirected, with_access
+from ._access import require_redirected, with_access, with_scope
 from ._options import endpoint, input_parts, micros, read_input
 from ._printing import PageProgress, as_json, fields, print_listing
+
+_UNITS_MS = {"m": 60_000, "h": 3_600_000, "d": 86_400_000}
+
+
+def _period(ctx: click.Context, param: click.Parameter, text: str | None) -> int | None:
+    if text is None:
+        return None
+    if not (found := re.fullmatch(r"([1-9][0-9]{0,3}) ?([mhd])", text.strip().lower())):
+        raise click.BadParameter("write it as 15m, 6h or 1d")
+    return int(found[1]) * _UNITS_MS[found[2]]
+
+
+every = click.option(
+    "--every",
+    callback=_period,
+    metavar="PERIOD",
+    help="Have a server or a worker repeat it, such as 6h.",
+)
 
 
 @contextlib.contextmanager
@@ -53,6 +73,7 @@ def print_synced(results: list[host.Synced], as_json: bool) -> None:
 )
 @click.option("--max-cost", callback=micros, metavar="DOLLARS", help="Fail before passing this.")
 @click.option("--force", is_flag=True, help="Ask even if the vendor's cache has not expired.")
+@every
 @as_json
 @with_access("scope", "connection", "relay")
 def sync(
@@ -60,6 +81,7 @@ def sync(
     append: bool,
     identity: str | None,
     max_cost: int | None,
+    every: int | None,
     as_json: bool,
     access: host.Access,
     **options: Any,
@@ -81,3 +103,18 @@ def sync(
     with showing_progress() as show:
         done = host.operate(access, lambda one, caller: host.sync(one, caller, plan, show))
     print_synced([done], as_json)
+    if every:
+        host.Schedules(access.database).set(access.scope, replace(plan, force=False), every)
+
+
+@click.command(cls=Reporting)
+@click.option("--remove", metavar="NAME", help="Stop repeating this one of the scope's.")
+@as_json
+@with_scope()
+def schedules(remove: str | None, as_json: bool, access: host.Access) -> None:
+    """List the syncs that `--every` has set to repeat."""
+    kept = host.Schedules(access.database)
+    if remove:
+        kept.remove(access.scope, remove)
+    columns = ("tenant", "name", "everySeconds", "dueAt", "failure")
+    print_listing(list(map(fields, kept.all())), as_json, *columns)

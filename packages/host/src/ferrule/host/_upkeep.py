@@ -9,7 +9,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from ferrule.core import FerruleError
 
 from ._chores import CHORES
-from ._host import Host
+from ._runs import Host
 
 _LOG = logging.getLogger("ferrule.host")
 _SOONEST_RETRY_MS = 30_000

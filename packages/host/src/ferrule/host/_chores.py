@@ -6,10 +6,10 @@ from typing import Final, TypeAlias
 
 import sqlalchemy as sa
 
-from .._store import Database
-from .._store.tables import resources
-from ._host import Host
-from ._rent import charge_due
+from ._runs import Host, charge_due
+from ._schedules import sync_due
+from ._store import Database
+from ._store.tables import resources
 
 #: Does whatever is due, and gives when more will be, in the store's Unix milliseconds, or None.
 #: Any process can add work, so it is also called before then: each second, or each minute by a
@@ -35,6 +35,7 @@ async def _resources(host: Host) -> int | None:
 
 CHORES: Final[dict[str, Chore]] = {
     "resources": _resources,
+    "syncs": sync_due,
 }
 
 

@@ -1,0 +1,106 @@
+"""Adds this host's golden store: `uv run python tools/make_golden_store.py`. It is never rewritten.
+
+It has some of everything that a store keeps, as SQL, beside what a reader must find in it.
+"""
+
+import asyncio
+import contextlib
+import os
+import sqlite3
+import tempfile
+from decimal import Decimal
+from importlib.metadata import version
+from pathlib import Path
+
+from ferrule import host
+from ferrule.authority import Datasets, DatasetSpec, Grants, Query, UserJob, eve
+from ferrule.core import Json, RunInput, jsonvalue
+from ferrule.core.files import require_new, write_whole
+from ferrule.engine import Fixture, ReplayTransport
+
+ROOT = Path(__file__).parents[1]
+SECRET_KEY = "golden-stores-hold-no-real-secret-000000000="
+NOW_MS = 1_790_000_000_000
+
+
+def opened(db: str | Path) -> host.Access:
+    return host.Access(host.Catalog(ROOT), scope="team", db=db, clock=lambda: NOW_MS)
+
+
+async def fill(access: host.Access) -> dict[str, str]:
+    """Gives the tokens that only their holders have."""
+    (tenants := host.Tenants(access.database)).create("team", 50_000_000, "month")
+    key = tenants.create_key("team", name="agent", cap=40_000_000)[1]
+    host.Vault(access.database).set("team", "tavily", {"apiKey": "not-a-key"})
+    host.Schedules(access.database).set(
+        "team", host.SyncPlan("exa#search", RunInput(body={"query": "q"})), 60_000
+    )
+    async with host.Host(access) as running:
+        for endpoint in ("exa#search", "openai#embeddings", "saperly#provision-numbers"):
+            fixture = Fixture.read(next(iter(access.catalog.fixtures(endpoint).values())))
+            order = host.Order(endpoint, fixture.input, transport=ReplayTransport({"": fixture}))
+            await running.run(tenants.bearer(key), order)
+        await host.charge_resources(running)
+    with access.database.writing() as connection:
+        pilot = Grants(connection).grant("team", "esi", "1", ["esi-assets.read_assets.v1"])
+    universe = eve.Eve(store := Datasets(access.database))
+    identity, tables = eve.SHAPES[eve.ASSETS]
+    rows = [
+        {
+            "item_id": n,
+            "type_id": 34,
+            "quantity": n,
+            "location_id": 2004,
+            "id": f"é{n}",
+            "x": Decimal("0.10"),
+        }
+        for n in (1, 2, 3)
+    ]
+    for spec in (
+        DatasetSpec(name="log", kind="append"),
+        DatasetSpec(name=eve.ASSETS, identity=identity, projections=tables),
+    ):
+        universe.ingest.stage(job := store.begin(UserJob("team"), pilot.id, spec), rows)
+        universe.ingest.place_assets(job)
+        store.publish(job)
+    page = universe.inventory("team", eve.InventoryQuery(), 1, keeps_report=True)
+    return {"key": key, "cursor": page.next_cursor or "", "report": page.report_id or ""}
+
+
+async def reading(access: host.Access, tokens: dict[str, str]) -> Json:
+    universe = eve.Eve(store := Datasets(access.database))
+    async with host.Host(access) as running:
+        caller, ledger = running.tenants.bearer(tokens["key"]), running.ledger
+        fields = list(access.catalog.credential_fields("tavily").values())
+        found = {
+            "balance": running.tenants.balance("team", caller.key, caller.cap),
+            "spend": ledger.spend(host.Selection(), ["endpoint"]),
+            "credential": await running.vendors.credentials(caller, "tavily")("tavily", fields),
+            "resources": [one.external_id for one in await running.owned(caller).all()],
+            "schedules": host.Schedules(access.database).all(),
+            "rows": store.query(
+                "team", Query(dataset="log", where={"quantity": {"gt": 1}}, sort="-id")
+            ).rows,
+            "items": universe.inventory("team", eve.InventoryQuery(), 9, tokens["cursor"]).rows,
+            "report": store.report("team", tokens["report"]).result["summary"],
+            "serving": [one.verdict for one in store.health(deep=True)],
+        }
+    return jsonvalue.decode(jsonvalue.encode(found))
+
+
+def main() -> None:
+    require_new(folder := ROOT / "goldens/stores" / version("ferrule-host"), "Goldens stay.")
+    os.environ["FERRULE_SECRET_KEY"] = SECRET_KEY
+    with tempfile.TemporaryDirectory() as scratch:
+        tokens = asyncio.run(fill(access := opened(file := Path(scratch, "ferrule.db"))))
+        with contextlib.closing(sqlite3.connect(file)) as connection:
+            write_whole(
+                folder / "store.sql",
+                "".join(f"{line}\n" for line in connection.iterdump()).encode(),
+            )
+        expected = {"tokens": tokens, "found": asyncio.run(reading(access, tokens))}
+    write_whole(folder / "expected.json", jsonvalue.pretty(expected))
+
+
+if __name__ == "__main__":
+    main()
