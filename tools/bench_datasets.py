@@ -122,7 +122,7 @@ def bare_insert(source: sqlite3.Connection, file: Path, own: int, count: int) ->
     }
     seconds = 0.0
     with contextlib.closing(sqlite3.connect(file)) as target:
-        target.execute("PRAGMA synchronous = FULL")
+        target.executescript("PRAGMA synchronous = FULL; PRAGMA cache_size = -32768")
         for batch in range(count // 1000):
             for table, joined in reads.items():
                 read = (

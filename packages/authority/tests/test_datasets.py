@@ -95,11 +95,11 @@ def test_a_stranded_index_withholds_its_own_family_until_it_is_repaired(world, f
 
 
 def test_an_online_rebuild_refuses_with_its_progress_and_one_cut_short_needs_repair(world, fails):
-    world.sync(world.grant(), range(2500))
+    world.sync(world.grant(), [{"id": n} | dict.fromkeys("abcdefghi") for n in range(2500)])
     world.sql("UPDATE generations SET indexed_count = 0")
     with fails("NOT_SERVING", "index-initialized"):
         world.page(sort="id")
-    assert list(itertools.islice(world.store.rebuilding(), 2)) == [0, 2000]
+    assert list(itertools.islice(world.store.rebuilding(), 3)) == [None, 0, 2000]
     with fails("REBUILDING", "2,000 of 2,500"):
         world.page(sort="id")
     world.shift_ms = 60_000

@@ -8,6 +8,7 @@ from decimal import Decimal
 import eve_data
 import msgspec
 import pytest
+import sqlalchemy as sa
 from eve_data import AMARR, BLUEPRINT, CONTAINER, DOMAIN, FORGE, HUB, JITA, PALACE, asset
 
 from ferrule.authority import DatasetSpec, SystemJob, UserJob, eve
@@ -271,3 +272,28 @@ def test_static_data_reads_the_same_however_it_was_saved_and_a_fault_is_placed(
         universe.import_static_data(groups=[{"_key": 1}, {"_key": "x"}])
     with universe.eve.reference.pin() as handle:
         assert len(handle.find("group", ReferenceSelection())) == 4
+
+
+def test_ten_times_the_items_take_about_ten_times_the_steps(make_world, tmp_path):
+    """SQLite counts its own steps, so a plan that is quadratic shows without a clock."""
+
+    def steps(count):
+        counted = itertools.count()
+
+        def watch(connection, record):
+            connection.set_progress_handler(lambda: next(counted) < 0, 100)
+
+        sa.event.listen(sa.Engine, "connect", watch)
+        try:
+            universe = Universe(make_world(tmp_path / f"{count}.db"), tmp_path)
+            universe.import_static_data()
+            rows = [asset(n, n % 40, n, HUB if n % 10 == 0 else n - n % 10) for n in range(count)]
+            universe.sync(universe.connect(), rows)
+            for query in ({"sort": "name"}, {"region_ids": [FORGE]}, {"location_ids": [HUB]}):
+                universe.page(5, universe.page(5, **query).next_cursor, **query)
+            universe.world.page(dataset=eve.ASSETS, where={"quantity": {"gt": 5}}, sort="type_id")
+        finally:
+            sa.event.remove(sa.Engine, "connect", watch)
+        return next(counted)
+
+    assert 100 < steps(3000) < 12 * steps(300)

@@ -11,9 +11,8 @@ import sqlalchemy as sa
 from ferrule.core import jsonvalue
 from ferrule.core.health import Finding, Health, Rebuild
 
-from . import _terms
+from . import _indexing
 from ._coverage import DatasetPin
-from ._staging import add_postings
 from ._tables import generations, postings, rows
 from .sql import Database
 
@@ -68,25 +67,6 @@ def require_serving(connection: sa.Connection, pin: DatasetPin, now_ms: int, fam
     return generation
 
 
-def _batches(
-    connection: sa.Connection, generation_id: int, after: bytes = b""
-) -> Iterator[list[tuple[int, bytes, bytes]]]:
-    """The postings that the rows call for."""
-    while found := _rows_after(connection, generation_id, after):
-        after = found[-1].key
-        yield _postings_of(generation_id, found)
-
-
-def _rows_after(connection: sa.Connection, generation_id: int, key: bytes) -> list[Any]:
-    following = rows.select().where(rows.c.generation == generation_id, rows.c.key > key)
-    return list(connection.execute(following.order_by(rows.c.key).limit(_BATCH)))
-
-
-def _postings_of(generation_id: int, found: list[Any]) -> list[tuple[int, bytes, bytes]]:
-    decoded = ((bytes(row.key), jsonvalue.decode(bytes(row.body), exact=True)) for row in found)
-    return [(generation_id, term, key) for key, row in decoded for term in _terms.row_terms(row)]
-
-
 def examine(database: Database, generation_id: int) -> None:
     """Read every row and posting, and latch whatever is wrong."""
     with database.snapshot() as connection:
@@ -105,12 +85,9 @@ def examine(database: Database, generation_id: int) -> None:
         )
         try:
             # A sum of hashes needs neither order nor memory.
-            wanted = sum(
-                hash(one) for batch in _batches(connection, generation_id) for one in batch
-            )
-            if wanted != sum(
-                hash((one[0], bytes(one[1]), bytes(one[2]))) for one in connection.execute(stored)
-            ):
+            batches = _indexing.wanted(connection, generation_id)
+            wanted = sum(sum(map(hash, pairs)) for _, pairs in batches)
+            if wanted != sum(hash((term, key)) for _, term, key in connection.execute(stored)):
                 faults.add("strand-latch")
         except jsonvalue.NotJsonError:
             faults.add("manifest-residency")
@@ -135,33 +112,10 @@ def rebuild(database: Database, generation_id: int) -> Iterator[int]:
         if (load(connection, generation_id).rebuild_until_ms or 0) > database.now_ms():
             return
         change(connection, indexed_count=0)
-    for _ in delete_in_steps(database, postings, generation_id):
-        with database.writing() as connection:
-            change(connection)
-    after, done = b"", 0
-    while True:
-        with database.writing() as connection:
-            if not (found := _rows_after(connection, generation_id, after)):
-                # Rows that are missing stay so. All else is now as it was just counted.
-                kept = {"manifest-residency"} & set(load(connection, generation_id).faults.split())
-                counts = {"row_count": done, "indexed_count": done}
-                return change(connection, rebuild_until_ms=None, faults=" ".join(kept), **counts)
-            after, done = found[-1].key, done + len(found)
-            add_postings(connection, _postings_of(generation_id, found))
-            change(connection, indexed_count=done)
+    for done in _indexing.build(database, generation_id, lambda c, n: change(c, indexed_count=n)):
         yield done
-
-
-def delete_in_steps(database: Database, table: sa.Table, generation_id: int) -> Iterator[None]:
-    """Others need the write lock too, so no transaction takes more than some thousands of rows."""
-    of = table.c.generation == generation_id
-    key = [column for column in table.primary_key if column.name != "generation"]
-    edge = sa.select(*key).where(of).order_by(*key).offset(10 * _BATCH).limit(1)
-    while True:
-        with database.writing() as connection:
-            found = connection.execute(edge).first()
-            before = [] if found is None else [sa.tuple_(*key) < sa.tuple_(*map(sa.literal, found))]
-            connection.execute(table.delete().where(of, *before))
-        yield
-        if found is None:
-            return
+    with database.writing() as connection:
+        # Rows that are missing stay so. All else is now as it was just counted.
+        kept = {"manifest-residency"} & set(load(connection, generation_id).faults.split())
+        counts = {"row_count": done, "indexed_count": done}
+        change(connection, rebuild_until_ms=None, faults=" ".join(kept), **counts)

@@ -19,6 +19,10 @@ CURSOR_LIFE_MS: Final = 3_600_000
 #: An empty `initial` page means that nothing matches. An empty `after_end` one does not.
 PageState: TypeAlias = Literal["initial", "continued", "after_end"]
 
+_PUBLISHED = sa.select(sa.func.count()).where(
+    generations.c.id.in_(sa.bindparam("ids", expanding=True)), generations.c.state == "published"
+)
+_KEEP = pins.insert()
 _sorted_json = msgspec.json.Encoder(decimal_format="number", order="deterministic").encode
 
 
@@ -57,8 +61,7 @@ def _digest(token: str) -> str:
 def keep(connection: sa.Connection, user: str, pinned: Pinned, expires_at_ms: int | None) -> str:
     """Gives the token: a cursor's, or with no expiry a report's."""
     wanted = {one.coverage.generation for one in pinned.datasets()}
-    whole = generations.c.id.in_(wanted) & (generations.c.state == "published")
-    if connection.scalar(sa.select(sa.func.count()).where(whole)) != len(wanted):
+    if connection.scalar(_PUBLISHED, {"ids": list(wanted)}) != len(wanted):
         raise FerruleError(
             ErrorCode.INVALID_CURSOR, "the data was pruned while it was read: ask again"
         )
@@ -66,7 +69,7 @@ def keep(connection: sa.Connection, user: str, pinned: Pinned, expires_at_ms: in
     token = f"{kind[:3]}_{secrets.token_hex(16)}"
     row = {"digest": _digest(token), "kind": kind, "user_id": user, "state": "active"}
     text = msgspec.json.encode(pinned).decode()
-    connection.execute(pins.insert(), row | {"pin": text, "expires_at_ms": expires_at_ms})
+    connection.execute(_KEEP, row | {"pin": text, "expires_at_ms": expires_at_ms})
     return token
 
 

@@ -15,6 +15,9 @@ AuthorizationStatus: TypeAlias = Literal["active", "revoked", "transferred", "qu
 PrincipalKind: TypeAlias = Literal["user", "corporation"]
 
 _of = principals.c
+_ALL = principals.select().order_by(_of.provider, _of.external_id, _of.id)
+_ONE = _ALL.where(_of.id == sa.bindparam("id"))
+_OF_USER = _ALL.where(_of.user_id == sa.bindparam("user"))
 
 
 class ResourcePrincipal(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
@@ -71,17 +74,15 @@ class Grants:
         self.ended: list[ResourcePrincipal] = []
 
     def _select(self, *conditions: sa.ColumnElement[bool]) -> list[ResourcePrincipal]:
-        query = (
-            principals.select().where(*conditions).order_by(_of.provider, _of.external_id, _of.id)
-        )
-        return list(map(_principal, self._connection.execute(query)))
+        return list(map(_principal, self._connection.execute(_ALL.where(*conditions))))
 
     def get(self, principal_id: str) -> ResourcePrincipal:
         """For the server's own use. What a caller names goes through `resolve`."""
-        return self._select(_of.id == principal_id)[0]
+        return _principal(self._connection.execute(_ONE, {"id": principal_id}).one())
 
     def of(self, user: str, provider: str | None = None) -> list[ResourcePrincipal]:
-        return self._select(_of.user_id == user, *[_of.provider == provider] * bool(provider))
+        found = self._connection.execute(_OF_USER, {"user": user})
+        return [_principal(row) for row in found if not provider or row.provider == provider]
 
     def of_everyone(self) -> list[ResourcePrincipal]:
         return self._select()

@@ -7,7 +7,7 @@ import sqlalchemy as sa
 from ferrule.core import FerruleError
 
 from . import _gate
-from ._health import delete_in_steps
+from ._indexing import delete_in_steps
 from ._pins import read_pinned
 from ._principals import Grants
 from ._tables import conflicts, datasets, generations, pins, postings, rows

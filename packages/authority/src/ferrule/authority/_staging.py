@@ -18,7 +18,7 @@ from ._principals import Grants
 from ._tables import conflicts, datasets, generations, postings, rows
 from .sql import Insert, Select, moment
 
-_add_rows, add_postings = Insert(rows, rows.c.keys()), Insert(postings, postings.c.keys())
+_add_rows = Insert(rows, rows.c.keys())
 _add_conflicts = Insert(conflicts, conflicts.c.keys(), replace=["body"])
 _bodies = Select(rows, ("key", "body"), "generation", "key")
 _COUNTS = ("row_count", "byte_count", "known_count", "indexed_count", "last_batch")
@@ -143,14 +143,13 @@ def stage(
     seen, known = _stored(connection, job.id, keys) | published, len(published)
     if dataset.kind == "append":  # its rows are numbered by the read that brought them
         batch = base.last_batch + 1 if base else 1
-    new, terms, aside, size = [], [], {}, 0
+    new, aside, size = [], {}, 0
     try:
         for key, row in zip(keys, given, strict=True):
             body = jsonvalue.encode(row)
             if (earlier := seen.get(key)) is None:
                 seen[key], size = body, size + len(body)
                 new.append((job.id, key, batch, body))
-                terms += [(job.id, term, key) for term in _terms.row_terms(row)]
             elif dataset.kind == "snapshot":
                 torn = f"two rows have the same {dataset.identity}, so the read was torn"
                 raise _bad(f"{torn}: {body[:200]!r}")
@@ -159,14 +158,18 @@ def stage(
     except (OverflowError, UnicodeError, TypeError, RecursionError) as error:
         raise _bad(f"a row is not JSON that can be stored: {error}") from None
     _add_rows(connection, new)
-    add_postings(connection, terms)
     _add_conflicts(connection, [(job.id, *pair) for pair in aside.items()])
-    counts = {"row_count": len(new), "indexed_count": len(new), "known_count": known}
+    counts = {"row_count": len(new), "known_count": known}
     counts["byte_count"] = size + sum(map(len, aside.values()))
     sums = {name: _g[name] + more for name, more in counts.items()}
     progress = {"touched_at_ms": now_ms, "last_batch": max(batch, staged.last_batch)}
     connection.execute(generations.update().where(_g.id == job.id).values(**sums, **progress))
     return len(new)
+
+
+def touch(connection: sa.Connection, now_ms: int, job: Job) -> None:
+    fenced(connection, job, credentials=False)
+    connection.execute(generations.update().where(_g.id == job.id).values(touched_at_ms=now_ms))
 
 
 def note_credential(connection: sa.Connection, job: Job, version: int) -> None:
@@ -183,15 +186,19 @@ def publish(
     connection: sa.Connection,
     now_ms: int,
     job: Job,
+    indexed_count: int,
     covers_from: datetime | None,
     upstream_effective_at: datetime | None,
     notes: dict[str, Json],
 ) -> DatasetCoverage:
     staged, dataset = fenced(connection, job, credentials=True)
+    if indexed_count != staged.row_count:
+        raise _bad("rows were staged while the job was being published")
     base, now = _base(connection, staged, dataset), moment(now_ms)
     target = base.id if base else job.id
     times: dict[str, Any] = {"fetched_at": now, "upstream_effective_at": upstream_effective_at}
     changes: dict[str, Any] = {"state": "published", "notes": _text(notes), "touched_at_ms": now_ms}
+    changes["indexed_count"] = _g.indexed_count + indexed_count
     coverage: DatasetCoverage = SnapshotCoverage(generation=target, **times)
     if dataset.kind == "append":
         before = msgspec.json.decode(base.coverage, type=AppendCoverage).windows if base else []
@@ -204,9 +211,7 @@ def publish(
                 message = "the dataset's index is being rebuilt, or needs `ferrule doctor --repair`"
                 raise FerruleError(ErrorCode.REBUILDING, message)
             _merge(connection, job.id, base.id)
-            changes |= {
-                n: _g[n] + getattr(staged, n) for n in ("row_count", "byte_count", "indexed_count")
-            }
+            changes |= {n: _g[n] + getattr(staged, n) for n in ("row_count", "byte_count")}
         changes |= {
             "grant_revision": staged.grant_revision,
             "last_batch": base.last_batch + 1 if base else 1,

@@ -11,7 +11,7 @@ import sqlalchemy as sa
 from ferrule.core import ErrorCode, FerruleError, Json, jsonvalue
 from ferrule.core.health import Finding, Health
 
-from . import _gate, _health, _pins, _pruning, _staging
+from . import _gate, _health, _indexing, _pins, _pruning, _staging
 from ._coverage import DatasetCoverage, ReportProvenance
 from ._fence import JobAuthority
 from ._port import MAX_PAGE_SIZE, DatasetInfo, DatasetSpec, Job, Page, Query, Summary
@@ -54,10 +54,8 @@ class Datasets:
     def projecting(self, job: Job) -> Iterator[sa.Connection]:
         """A transaction in which to fill the job's `projections`, under its id as `generation`."""
         with self.database.writing() as connection:
-            _staging.fenced(connection, job, credentials=False)
+            _staging.touch(connection, self.database.now_ms(), job)
             yield connection
-            touched = generations.update().where(_g.id == job.id)
-            connection.execute(touched.values(touched_at_ms=self.database.now_ms()))
 
     def staged_before(self, job: Job, batch: int) -> list[Json]:
         of = (rows.c.generation == job.previous) & (rows.c.batch == batch)
@@ -84,10 +82,14 @@ class Datasets:
         upstream_effective_at: datetime | None = None,
         notes: dict[str, Json] | None = None,
     ) -> DatasetCoverage:
+        database, now = self.database, self.database.now_ms
+        with database.reading() as connection:  # a published index must not be touched
+            _staging.fenced(connection, job, credentials=True)
+        *_, count = _indexing.build(database, job.id, lambda c, _: _staging.touch(c, now(), job))
         self.note_growth(job, rows.name, postings.name, *job.spec.projections)
-        with self.database.writing() as connection:
+        with database.writing() as connection:
             times = (covers_from, upstream_effective_at)
-            return _staging.publish(connection, self.database.now_ms(), job, *times, notes or {})
+            return _staging.publish(connection, now(), job, count, *times, notes or {})
 
     def fail(self, job: Job, reason: str) -> None:
         try:
@@ -194,8 +196,8 @@ class Datasets:
             reports += (_health.assess(label, generation, now, family) for family in families)  # type: ignore[arg-type]
         return reports
 
-    def rebuilding(self) -> Iterator[int]:
-        """`repair`, step by step: it gives the rows indexed so far, and 0 as each index begins."""
+    def rebuilding(self) -> Iterator[int | None]:
+        """`repair`, step by step: None as each index begins, and then the rows indexed so far."""
         for head, name, _ in self._heads():
             with self.database.reading() as connection:
                 health = _health.assess(
@@ -203,11 +205,11 @@ class Datasets:
                 )
             found = {one.invariant for one in health.findings}
             if found and "manifest-residency" not in found and not health.rebuild:
-                yield 0
+                yield None
                 yield from _health.rebuild(self.database, head)
 
     def repair(self) -> int:
-        return sum(not done for done in self.rebuilding())
+        return sum(done is None for done in self.rebuilding())
 
     def prune(self, *, unauthorized: bool = False) -> int:
         """With `unauthorized`, the latest data of grants that have ended goes too."""

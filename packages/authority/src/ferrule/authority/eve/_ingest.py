@@ -145,7 +145,7 @@ class Ingest:
                 add(connection, some)
 
     def place_assets(self, job: Job) -> None:
-        """After the last page: find what each container is in. A cycle is in nothing."""
+        """After the last page: find what each container is in. In a cycle, each is its own root."""
         self._datasets.note_growth(job, items.name)
         item, other = items.alias("item"), items.alias("other")
         mine, is_mine = item.c.generation == job.id, other.c.generation == job.id
@@ -157,11 +157,15 @@ class Ingest:
         holds_items = sa.exists().where(is_mine, other.c.location_id == item.c.item_id)
         inside = sa.select(item.c.item_id, tree.c.root).where(mine, item.c.location_id == tree.c.id)
         tree = tree.union_all(inside.where(holds_items))
-        with self._datasets.database.snapshot() as connection:
-            for some in connection.execute(
-                sa.select(tree).execution_options(yield_per=_AT_ONCE)
-            ).partitions(_AT_ONCE):
-                self._project(job, _add_roots, [(job.id, *row) for row in some])
+        placed = sa.exists().where(roots.c.generation == job.id, roots.c.location_id == places.c.id)
+        looping = sa.select(places.c.id, places.c.id.label("root")).where(~placed)
+        for query in (sa.select(tree), looping):
+            with self._datasets.database.snapshot() as connection:
+                for some in connection.execute(
+                    query.execution_options(yield_per=_AT_ONCE)
+                ).partitions():
+                    self._project(job, _add_roots, [(job.id, *row) for row in some])
+            self._datasets.note_growth(job, roots.name)
 
     def possible_structures(self, job: Job) -> list[int]:
         """Nothing tells a structure from a ship that is missing from the list, but asking."""

@@ -127,10 +127,9 @@ def _places(
 ) -> dict[int, Location]:
     if pin is None or not found:
         return {}
-    ids = {system or root for *_, root, _, system in found if root is not None}
-    return LocationReader(ReferenceReaderHandle(connection, pin, contextlib.ExitStack())).locate(
-        ids
-    )
+    ids = {system or root for *_, root, _, system in found}
+    handle = ReferenceReaderHandle(connection, pin.coverage.generation, "", contextlib.ExitStack())
+    return LocationReader(handle).locate(ids)
 
 
 def _row(found: Any, owners: Mapping[int, str], places: Mapping[int, Location]) -> InventoryRow:
@@ -142,7 +141,7 @@ def _row(found: Any, owners: Mapping[int, str], places: Mapping[int, Location]) 
     elif root == _ASSET_SAFETY:
         location = Location(root, "asset_safety")
     else:
-        location = places.get(root) or Location(parent if root is None else root, "unknown")
+        location = places.get(root) or Location(root, "unknown")
     is_counted = quantity != NO_QUANTITY
     return InventoryRow(
         item_id=item,

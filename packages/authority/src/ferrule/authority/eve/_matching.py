@@ -1,17 +1,19 @@
 """An inventory query as SQL over pinned generations: its summary, and its rows after a position."""
 
-import collections
 import functools
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, Final
+from typing import Any, Final, TypeAlias
 
 import sqlalchemy as sa
 
-from ._reference import is_named
+from ._reference import is_named, name_pattern
 from ._shapes import InventoryQuery, InventorySummary
 from ._tables import NO_QUANTITY, items, prices, reference, roots
 
 BLUEPRINT_CATEGORY: Final = 9
+
+#: The names of the filters that a query gives, and its `blueprint`.
+_Filters: TypeAlias = tuple[frozenset[str], str | None]
 
 _i, _r = items.c, reference.c
 _OWN, _REFERENCE, _PRICES = (
@@ -39,33 +41,52 @@ def _in_systems(systems: Any) -> sa.ColumnElement[bool]:
     )
 
 
-def _tests(query: InventoryQuery) -> Iterator[sa.ColumnElement[bool]]:
+_GIVEN: dict[str, Any] = {
+    **{
+        n: sa.bindparam(n, expanding=True, type_=sa.BigInteger)
+        for n in (
+            "type_ids",
+            "category_ids",
+            "group_ids",
+            "location_ids",
+            "system_ids",
+            "region_ids",
+        )
+    },
+    **{n: sa.bindparam(n, type_=sa.BigInteger) for n in ("min_quantity", "max_quantity")},
+    "name": sa.bindparam("name", type_=sa.Text),
+}
+
+
+def _tests(names: frozenset[str], blueprint: str | None) -> Iterator[sa.ColumnElement[bool]]:
+    """For a query that gives the filters `names`. Their values are bound when it is run."""
+    given = {name: _GIVEN[name] for name in names}
     yield _i.generation == _OWN
-    if query.type_ids is not None:
-        yield _i.type_id.in_(query.type_ids)
-    listed = {_r.category_id: query.category_ids, _r.group_id: query.group_ids}
-    of_type: list[Any] = [column.in_(ids) for column, ids in listed.items() if ids is not None]
-    if query.name is not None:
-        of_type.append(is_named(reference, query.name))
-    if query.blueprint == "original":
+    if "type_ids" in given:
+        yield _i.type_id.in_(given["type_ids"])
+    listed = {"category_ids": _r.category_id, "group_ids": _r.group_id}
+    of_type: list[Any] = [column.in_(given[n]) for n, column in listed.items() if n in given]
+    if "name" in given:
+        of_type.append(is_named(given["name"]))
+    if blueprint == "original":
         of_type.append(_r.category_id == BLUEPRINT_CATEGORY)
     if of_type:
         yield _i.type_id.in_(_known("type", *of_type))
-    if query.blueprint:
-        yield _i.is_copy == int(query.blueprint == "copy")
-    if query.blueprint == "none":
+    if blueprint:
+        yield _i.is_copy == int(blueprint == "copy")
+    if blueprint == "none":
         yield _i.type_id.not_in(_known("type", _r.category_id == BLUEPRINT_CATEGORY))
-    if (query.min_quantity, query.max_quantity) != (None, None):
-        yield _i.quantity >= (query.min_quantity or 0)
-    if query.max_quantity is not None:
-        yield _i.quantity <= query.max_quantity
-    if (ids := query.location_ids) is not None:
-        # An item in a cycle has no root, and is still found in its parent.
-        yield _i.location_id.in_(ids) | _i.location_id.in_(_under(roots.c.root_id.in_(ids)))
-    if query.system_ids is not None:
-        yield _in_systems(query.system_ids)
-    if query.region_ids is not None:
-        yield _in_systems(_known("system", _r.region_id.in_(query.region_ids)).correlate(None))
+    if "min_quantity" in given:
+        yield _i.quantity >= given["min_quantity"]
+    if "max_quantity" in given:
+        yield _i.quantity.between(0, given["max_quantity"])
+    if (ids := given.get("location_ids")) is not None:
+        places = _under(roots.c.root_id.in_(ids)).union_all(_under(roots.c.location_id.in_(ids)))
+        yield _i.location_id.in_(places)
+    if "system_ids" in given:
+        yield _in_systems(given["system_ids"])
+    if "region_ids" in given:
+        yield _in_systems(_known("system", _r.region_id.in_(given["region_ids"])).correlate(None))
 
 
 def _price_of(type_id: sa.ColumnElement[Any]) -> sa.ColumnElement[bool]:
@@ -78,45 +99,32 @@ class Matching:
     def __init__(
         self, query: InventoryQuery, owned: Sequence[int], pinned: Mapping[str, int]
     ) -> None:
-        self._tests = list(_tests(query))
+        given = {n: value for n in _GIVEN if (value := getattr(query, n)) is not None}
+        if query.name is not None:
+            given["name"] = name_pattern(query.name)
+        self._filters: _Filters = (frozenset(given), query.blueprint)
         self._sort, self._is_descending = query.sort.lstrip("-"), query.sort.startswith("-")
-        self._each = [{"own": generation, **pinned} for generation in owned]
+        self._each = [{"own": generation, **pinned, **given} for generation in owned]
 
     def summary(self, connection: sa.Connection) -> InventorySummary:
         """Money is multiplied here, since a database's integers would overflow."""
-        count, total = sa.func.count, sa.func.sum
-        is_invalid = _i.quantity == NO_QUANTITY
-        is_odd = is_invalid | (_i.is_copy == 1)
-        groups = sa.select(
-            _i.type_id,
-            count(),
-            total(_i.quantity),
-            count().filter(is_invalid),
-            count().filter(is_odd),
-            total(_i.quantity).filter(is_odd),
-        )
-        by_type = groups.where(*self._tests).group_by(_i.type_id).subquery()
-        query = sa.select(by_type, prices.c.hundredths).outerjoin(
-            prices, _price_of(by_type.c.type_id)
-        )
-        types, sums = set(), collections.Counter[str]()
-        for pinned in self._each:
-            for type_id, rows, units, invalid, odd, odd_units, price in connection.execute(
-                query, pinned
-            ):
+        types: set[int] = set()
+        count = quantity = value = unpriced = invalids = 0
+        for bound in self._each:
+            groups = connection.execute(_by_type(self._filters), bound).all()
+            for type_id, rows, units, invalid, odd, odd_units, price in groups:
                 types.add(type_id)
-                sums["rows"] += rows
-                sums["quantity"] += int(units) - NO_QUANTITY * invalid
-                sums["invalid"] += invalid
-                sums["unpriced"] += rows if price is None else odd
-                sums["value"] += int(price or 0) * int(units - (odd_units or 0))
+                count, invalids = count + rows, invalids + invalid
+                quantity += units - NO_QUANTITY * invalid
+                unpriced += rows if price is None else odd
+                value += int(price or 0) * (units - (odd_units or 0))
         return InventorySummary(
-            rows=sums["rows"],
+            rows=count,
             types=len(types),
-            quantity=sums["quantity"],
-            value_hundredths=str(sums["value"]),
-            unpriced_rows=sums["unpriced"],
-            invalid_quantity_rows=sums["invalid"],
+            quantity=quantity,
+            value_hundredths=str(value),
+            unpriced_rows=unpriced,
+            invalid_quantity_rows=invalids,
         )
 
     def page(self, connection: sa.Connection, last: Sequence[int] | None, limit: int) -> list[Any]:
@@ -143,26 +151,35 @@ class Matching:
         after: Sequence[int] | None,
         limit: int,
     ) -> Sequence[Any]:
-        key, query = _rows(self._sort, part, self._is_descending)
+        edge, is_behind = {}, None
         if after:
             # Two owners can both list an item that moved between their syncs.
-            is_behind = (
-                (pinned["own"] < after[3]) if self._is_descending else (pinned["own"] > after[3])
-            )
-            place, edge = (
-                sa.tuple_(key, _i.item_id),
-                sa.tuple_(*(sa.literal(n, sa.BigInteger) for n in after[1:3])),
-            )
-            if self._is_descending:
-                query = query.where(key <= after[1], place <= edge if is_behind else place < edge)
-            else:
-                query = query.where(key >= after[1], place >= edge if is_behind else place > edge)
-        return connection.execute(query.where(*self._tests).limit(limit), pinned).all()
+            own, edge = pinned["own"], {"last_key": after[1], "last_item": after[2]}
+            is_behind = own < after[3] if self._is_descending else own > after[3]
+        query = _rows(self._filters, self._sort, part, self._is_descending, is_behind)
+        return connection.execute(query, {**pinned, **edge, "limit": limit}).all()
 
 
-@functools.cache
-def _rows(sort: str, part: int, is_descending: bool) -> tuple[sa.ColumnElement[Any], Any]:
-    """By name, part 0 is the types that have one, and part 1 is the rest."""
+# Building a statement takes longer than running a small one, and there are few shapes.
+@functools.lru_cache(maxsize=256)
+def _by_type(filters: _Filters) -> Any:
+    count, total = sa.func.count, sa.func.sum
+    is_invalid = _i.quantity == NO_QUANTITY
+    is_odd = is_invalid | (_i.is_copy == 1)
+    sums = (count(), total(_i.quantity), count().filter(is_invalid), count().filter(is_odd))
+    groups = sa.select(_i.type_id, *sums, total(_i.quantity).filter(is_odd))
+    by_type = groups.where(*_tests(*filters)).group_by(_i.type_id).subquery()
+    return sa.select(by_type, prices.c.hundredths).outerjoin(prices, _price_of(by_type.c.type_id))
+
+
+@functools.lru_cache(maxsize=256)
+def _rows(
+    filters: _Filters, sort: str, part: int, is_descending: bool, takes_last: bool | None
+) -> Any:
+    """By name, part 0 is the types that have one, and part 1 is the rest.
+
+    `takes_last` is None on a first page, and otherwise whether a row at the last position counts.
+    """
     key, outermost = _i.item_id if part else _SORTS[sort], roots.alias("outermost")
     source = items.join(_type, _IS_ITS_TYPE, isouter=sort != "name" or bool(part))
     source = source.outerjoin(prices, _price_of(_i.type_id)).outerjoin(
@@ -174,5 +191,11 @@ def _rows(sort: str, part: int, is_descending: bool) -> tuple[sa.ColumnElement[A
         *(_type.c.name.label("type_name"), _type.c.category_id, prices.c.hundredths),
         *(outermost.c.root_id, outermost.c.name.label("root_name"), outermost.c.system_id),
     ).select_from(source)
+    tests = [*_tests(*filters), *[_type.c.id.is_(None)] * part]
+    if takes_last is not None:
+        last = [sa.bindparam(name, type_=sa.BigInteger) for name in ("last_key", "last_item")]
+        pairs: list[Any] = [(key, last[0]), (sa.tuple_(key, _i.item_id), sa.tuple_(*last))]
+        (key_high, key_low), (high, low) = (pair[:: -1 if is_descending else 1] for pair in pairs)
+        tests += [key_high >= key_low, high >= low if takes_last else high > low]
     order = [one.desc() if is_descending else one for one in dict.fromkeys((key, _i.item_id))]
-    return key, (query.where(_type.c.id.is_(None)) if part else query).order_by(*order)
+    return query.where(*tests).order_by(*order).limit(sa.bindparam("limit", type_=sa.Integer))

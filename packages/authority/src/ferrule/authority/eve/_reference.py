@@ -1,7 +1,9 @@
 """Reading the static data: every call on one handle is of one version."""
 
 import contextlib
-from collections.abc import Collection, Iterable
+import functools
+import re
+from collections.abc import Collection
 from typing import Any, Final, Literal, Protocol, Self, TypeAlias
 
 import msgspec
@@ -10,7 +12,6 @@ import sqlalchemy as sa
 from ferrule.core import ErrorCode, FerruleError
 
 from .. import _gate, _health
-from .._coverage import DatasetPin
 from .._store import require_page_size
 from ..sql import Database
 from ._tables import reference
@@ -47,21 +48,41 @@ class ReferenceSelection(msgspec.Struct, frozen=True, kw_only=True):
     limit: int = 100
 
 
-def is_named(source: sa.FromClause, part: str) -> sa.ColumnElement[bool]:
-    return source.c.folded.contains(part.casefold().replace("\0", " "), autoescape=True)
+def name_pattern(part: str) -> str:
+    return "%" + re.sub("[/%_]", r"/\g<0>", part.casefold().replace("\0", " ")) + "%"
+
+
+def is_named(pattern: sa.BindParameter[Any]) -> sa.ColumnElement[bool]:
+    return _r.folded.like(pattern, escape="/")
+
+
+@functools.cache
+def _selecting(names: frozenset[str]) -> Any:
+    tests: list[Any] = [
+        _r[n] == sa.bindparam(n) for n in ("generation", "kind", *names & {*_PARENTS})
+    ]
+    if "name" in names:
+        tests.append(is_named(sa.bindparam("name")))
+    if "ids" in names:
+        tests.append(_r.id.in_(sa.bindparam("ids", expanding=True)))
+    query = sa.select(*_r["id", "name", *_PARENTS]).where(*tests)
+    return query.order_by(_r.rank, _r.id).limit(sa.bindparam("limit", type_=sa.Integer))
 
 
 class ReferenceReaderHandle:
     """Whoever pinned it closes it. Until then, a new import or a prune changes nothing for it."""
 
     def __init__(
-        self, connection: sa.Connection, pin: DatasetPin, closing: contextlib.ExitStack
+        self,
+        connection: sa.Connection,
+        generation: int,
+        version: str,
+        closing: contextlib.ExitStack,
     ) -> None:
         self._connection: sa.Connection | None = connection
-        self._generation = pin.coverage.generation
+        self._generation = generation
         self._closing = closing
-        notes = _health.load(connection, self._generation).notes
-        self._version = f"{msgspec.json.decode(notes)['build']}.{self._generation}"
+        self._version = version
 
     @property
     def pinned_version(self) -> str:
@@ -83,19 +104,14 @@ class ReferenceReaderHandle:
         require_page_size(selection.limit)
         if self._connection is None:
             raise ValueError("this handle is closed")
-        tests = [_r[n] == value for n in _PARENTS if (value := getattr(selection, n)) is not None]
+        given = {k: v for k, v in msgspec.structs.asdict(selection).items() if v is not None}
         if selection.name is not None:
-            tests.append(is_named(reference, selection.name))
-        query = sa.select(*_r["id", "name", *_PARENTS]).where(
-            _r.generation == self._generation, _r.kind == kind, *tests
-        )
+            given["name"] = name_pattern(selection.name)
         if selection.ids is not None:
             require_page_size(len(selection.ids) or 1)
-            # The sum keeps SQLite from walking the whole index of names for a few ids.
-            query = query.where(_r.id.in_(selection.ids)).order_by(_r.rank + 0, _r.id)
-        else:
-            query = query.order_by(_r.rank, _r.id)
-        found: Iterable[Any] = self._connection.execute(query.limit(selection.limit))
+            given["ids"] = list(selection.ids)
+        whose = {"generation": self._generation, "kind": kind}
+        found = self._connection.execute(_selecting(frozenset(given)), given | whose).all()
         return [ReferenceRecord(*row) for row in found]
 
 
@@ -114,7 +130,9 @@ class ReferenceReader:
             if (pin := _gate.pin(connection, None, REFERENCE)) is None:
                 message = "there is no static data: run `ferrule eve import-sde`"
                 raise FerruleError(ErrorCode.UNKNOWN_ID, message)
-            return ReferenceReaderHandle(connection, pin, closing.pop_all())
+            notes = _health.load(connection, generation := pin.coverage.generation).notes
+            version = f"{msgspec.json.decode(notes)['build']}.{generation}"
+            return ReferenceReaderHandle(connection, generation, version, closing.pop_all())
 
 
 class Location(msgspec.Struct, frozen=True, rename="camel", omit_defaults=True):
@@ -136,6 +154,7 @@ class LocationReader:
         selection = ReferenceSelection(ids=list(found), limit=len(found) or 1)
         for one in self._handle.find("station", selection):
             found[one.id] = Location(one.id, "station", one.name, one.system_id, one.region_id)
-        for one in self._handle.find("system", selection):
+        has_more = any(one.kind == "unknown" for one in found.values())
+        for one in self._handle.find("system", selection) if has_more else ():
             found[one.id] = Location(one.id, "system", one.name, one.id, one.region_id)
         return found

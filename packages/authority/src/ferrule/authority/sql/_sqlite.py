@@ -81,7 +81,9 @@ class Sqlite:
 
     @functools.cached_property
     def _writer(self) -> sa.Connection:
-        return self._closing.enter_context(self.connect())
+        connection = self._closing.enter_context(self.connect())
+        execute(connection, "PRAGMA cache_size = -32768")  # KiB: a page of a sync must not spill
+        return connection
 
 
 def _configure(connection: Any, level: str) -> None:

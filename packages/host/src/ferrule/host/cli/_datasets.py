@@ -51,7 +51,7 @@ def doctor(repair: bool, as_json: bool, access: host.Access) -> None:
     reports = store.health(deep=True)
     if repair:
         for done in store.rebuilding():
-            status.show(0, f"rebuilding an index: {done:,} rows")
+            status.show(0, f"rebuilding an index: {done or 0:,} rows")
         status.clear()
         reports = store.health()
     entries = [
