@@ -16,7 +16,7 @@ CREATE TABLE api_keys (
 	revoked_at_ms BIGINT, 
 	PRIMARY KEY (id)
 );
-INSERT INTO "api_keys" VALUES('key_16a0d1df07f9','120422cfe824381852621d3c4830673b2a2ff8f42d07ad12d59d885bf6ed1bed','team','agent','[]',40000000,NULL,1790000000000,NULL);
+INSERT INTO "api_keys" VALUES('key_a451042f9a67','b8c492c237f8524af076f875d786a3887f15e6b8eacb1cf260f91e4dde0a7c06','team','agent','[]',40000000,NULL,1790000000000,NULL);
 CREATE TABLE authority_version (
 	version_num VARCHAR(32) NOT NULL, 
 	PRIMARY KEY (version_num)
@@ -33,9 +33,9 @@ CREATE TABLE balances (
 INSERT INTO "balances" VALUES('team','','',0,3007000);
 INSERT INTO "balances" VALUES('team','','2026-09',0,3007000);
 INSERT INTO "balances" VALUES('team','','2026-09-21',0,3007000);
-INSERT INTO "balances" VALUES('team','key_16a0d1df07f9','',0,3007000);
-INSERT INTO "balances" VALUES('team','key_16a0d1df07f9','2026-09',0,3007000);
-INSERT INTO "balances" VALUES('team','key_16a0d1df07f9','2026-09-21',0,3007000);
+INSERT INTO "balances" VALUES('team','key_a451042f9a67','',0,3007000);
+INSERT INTO "balances" VALUES('team','key_a451042f9a67','2026-09',0,3007000);
+INSERT INTO "balances" VALUES('team','key_a451042f9a67','2026-09-21',0,3007000);
 CREATE TABLE consents (
 	digest TEXT NOT NULL, 
 	status TEXT NOT NULL, 
@@ -50,7 +50,7 @@ CREATE TABLE credentials (
 	updated_at_ms BIGINT NOT NULL, 
 	PRIMARY KEY (tenant, provider)
 );
-INSERT INTO "credentials" VALUES('team','tavily',X'67414141414142724F4F59374E5A3243614453486F79483476786641586F54336D2D32425A7563616C6655336A5F6E64455149795066704F5F55416D773966337854416A44564C33326B55644946416D6969513254464C76776A62554839706771516E6858737A6B597A7638664141344B41756777676167653646657947516E57526A5A41562D624E71457743616C364C54656F4A55784666645A3957797A414F513D3D',1790000000000);
+INSERT INTO "credentials" VALUES('team','tavily',X'67414141414142724F4F74636C6475715857577975433253364B563437396F4E39317652486D546D526A414A775731706A576475687048356E7958425F654349304E476D76516A74786B70366B556D797667586573794E5446636C674638347A77625933517066332D754E4E5641596A4D5F4B335F6E4A52414D6F33635F75776C4E556A614B6C705A39337664332D574C454453396E55494C374B4665414F6A69513D3D',1790000000000);
 CREATE TABLE dataset_conflicts (
 	generation BIGINT NOT NULL, 
 	digest BLOB NOT NULL, 
@@ -127,8 +127,8 @@ CREATE TABLE datasets (
 	version BIGINT NOT NULL, 
 	PRIMARY KEY (id)
 );
-INSERT INTO "datasets" VALUES(1,'con_07e1b61057e8dc05','log','append','','$.id',NULL,1,1);
-INSERT INTO "datasets" VALUES(2,'con_07e1b61057e8dc05','eve-assets','snapshot','','$.item_id',NULL,2,1);
+INSERT INTO "datasets" VALUES(1,'con_3cbc393c5b71f86f','log','append','','$.id',NULL,1,1);
+INSERT INTO "datasets" VALUES(2,'con_3cbc393c5b71f86f','eve-assets','snapshot','','$.item_id',NULL,2,1);
 CREATE TABLE entries (
 	id INTEGER NOT NULL, 
 	run_id TEXT NOT NULL, 
@@ -145,13 +145,13 @@ CREATE TABLE entries (
 	note TEXT, 
 	PRIMARY KEY (id)
 );
-INSERT INTO "entries" VALUES(1,'run_1a0c4506c0025a02882fcf197f6','hold',1790000000000,7000,0,0,0,0,0,NULL,NULL,NULL);
-INSERT INTO "entries" VALUES(2,'run_1a0c4506c0025a02882fcf197f6','charge',1790000000000,-7000,0,7000,7000,0,1,'vendor',NULL,NULL);
-INSERT INTO "entries" VALUES(3,'run_1a0c4506c0096ad0df41a907c5d','hold',1790000000000,1,0,0,0,0,0,NULL,NULL,NULL);
-INSERT INTO "entries" VALUES(4,'run_1a0c4506c0096ad0df41a907c5d','charge',1790000000000,-1,0,0,0,0,1,'connector',NULL,NULL);
-INSERT INTO "entries" VALUES(5,'run_1a0c4506c00599778db3501aa5a','hold',1790000000000,7000000,0,0,0,0,0,NULL,NULL,NULL);
-INSERT INTO "entries" VALUES(6,'run_1a0c4506c0010228f99969ea24d','charge',1790000000000,0,0,2000000,2000000,0,1,'connector',NULL,NULL);
-INSERT INTO "entries" VALUES(7,'run_1a0c4506c00599778db3501aa5a','charge',1790000000000,-7000000,0,1000000,1000000,0,1,'connector',NULL,NULL);
+INSERT INTO "entries" VALUES(1,'run_1a0c4506c0016be06c2d917b24e','hold',1790000000000,7000,0,0,0,0,0,NULL,NULL,NULL);
+INSERT INTO "entries" VALUES(2,'run_1a0c4506c0016be06c2d917b24e','charge',1790000000000,-7000,0,7000,7000,0,1,'vendor',NULL,NULL);
+INSERT INTO "entries" VALUES(3,'run_1a0c4506c001a72869fd6968468','hold',1790000000000,1,0,0,0,0,0,NULL,NULL,NULL);
+INSERT INTO "entries" VALUES(4,'run_1a0c4506c001a72869fd6968468','charge',1790000000000,-1,0,0,0,0,1,'connector',NULL,NULL);
+INSERT INTO "entries" VALUES(5,'run_1a0c4506c0018748db7933bf433','hold',1790000000000,7000000,0,0,0,0,0,NULL,NULL,NULL);
+INSERT INTO "entries" VALUES(6,'run_1a0c4506c00889b7f4eaba715a5','charge',1790000000000,0,0,2000000,2000000,0,1,'connector',NULL,NULL);
+INSERT INTO "entries" VALUES(7,'run_1a0c4506c0018748db7933bf433','charge',1790000000000,-7000000,0,1000000,1000000,0,1,'connector',NULL,NULL);
 CREATE TABLE eve_items (
 	generation BIGINT NOT NULL, 
 	item_id BIGINT NOT NULL, 
@@ -232,8 +232,8 @@ CREATE TABLE generations (
 	rebuild_until_ms BIGINT, 
 	faults TEXT NOT NULL
 );
-INSERT INTO "generations" VALUES(1,1,1,1,1790000000000,'published','{"authority":{"kind":"user","user":"team"},"resources":[{"principal":"con_07e1b61057e8dc05","grantRevision":1,"credentialVersion":1,"authorizationEpoch":1}],"generation":0}','','{"kind":"append","generation":1,"fetchedAt":"2026-09-21T14:13:20Z","upstreamEffectiveAt":null,"checkpoint":1,"windows":[["2026-09-21T14:13:20Z","2026-09-21T14:13:20Z"]],"gaps":[],"conflicts":0}','{}',3,234,0,1,3,NULL,'');
-INSERT INTO "generations" VALUES(2,2,1,1,1790000000000,'published','{"authority":{"kind":"user","user":"team"},"resources":[{"principal":"con_07e1b61057e8dc05","grantRevision":1,"credentialVersion":1,"authorizationEpoch":1}],"generation":0}','eve_items eve_roots','{"kind":"snapshot","generation":2,"fetchedAt":"2026-09-21T14:13:20Z","upstreamEffectiveAt":null}','{}',3,234,0,0,3,NULL,'');
+INSERT INTO "generations" VALUES(1,1,1,1,1790000000000,'published','{"authority":{"kind":"user","user":"team"},"resources":[{"principal":"con_3cbc393c5b71f86f","grantRevision":1,"credentialVersion":1,"authorizationEpoch":1}],"generation":0}','','{"kind":"append","generation":1,"fetchedAt":"2026-09-21T14:13:20Z","upstreamEffectiveAt":null,"checkpoint":1,"windows":[["2026-09-21T14:13:20Z","2026-09-21T14:13:20Z"]],"gaps":[],"conflicts":0}','{}',3,234,0,1,3,NULL,'');
+INSERT INTO "generations" VALUES(2,2,1,1,1790000000000,'published','{"authority":{"kind":"user","user":"team"},"resources":[{"principal":"con_3cbc393c5b71f86f","grantRevision":1,"credentialVersion":1,"authorizationEpoch":1}],"generation":0}','eve_items eve_roots','{"kind":"snapshot","generation":2,"fetchedAt":"2026-09-21T14:13:20Z","upstreamEffectiveAt":null}','{}',3,234,0,0,3,NULL,'');
 CREATE TABLE jobs (
 	run_id TEXT NOT NULL, 
 	job BLOB NOT NULL, 
@@ -256,8 +256,8 @@ CREATE TABLE pins (
 	expires_at_ms BIGINT, 
 	PRIMARY KEY (digest)
 );
-INSERT INTO "pins" VALUES('fbeae962225f16ebeda8db904b24292624a854f0ae004a1f0e4c2bccecd1771b','cursor','team','active','{"provenance":{"state":"partial","principals":["con_07e1b61057e8dc05"],"required":["eve-assets"],"pins":[{"principal":"con_07e1b61057e8dc05","dataset":"eve-assets","grantRevision":1,"authorizationEpoch":1,"credentialVersion":1,"coverage":{"kind":"snapshot","generation":2,"fetchedAt":"2026-09-21T14:13:20Z","upstreamEffectiveAt":null}}],"public":{},"assumptions":["An item is valued at its type''s average market price.","A blueprint copy, and a row whose quantity is no count, has no value."]},"summary":{"query":{"owners":[],"typeIds":null,"name":null,"categoryIds":null,"groupIds":null,"minQuantity":null,"maxQuantity":null,"locationIds":null,"systemIds":null,"regionIds":null,"blueprint":null,"sort":"item"},"summary":{"scope":"all_matching_rows","rows":3,"types":1,"quantity":6,"valueHundredths":"0","unpricedRows":3,"invalidQuantityRows":0},"missing":[{"dataset":"eve-reference","state":"unavailable","reason":"eve-reference has not been synced or imported"},{"dataset":"eve-prices","state":"unavailable","reason":"eve-prices has not been synced or imported"}],"owners":{"con_07e1b61057e8dc05":"1"}},"query":"23d30597333bae58540e3af11614a2775d981dbd195f718a4948a301d8d56f6a","offset":1,"last":[0,1,1,2]}',1790003600000);
-INSERT INTO "pins" VALUES('0dc1b37b78d54d518cc24f0ec71c349af5c7f1ae3ecb5371472acbba7c31fd81','report','team','active','{"provenance":{"state":"partial","principals":["con_07e1b61057e8dc05"],"required":["eve-assets"],"pins":[{"principal":"con_07e1b61057e8dc05","dataset":"eve-assets","grantRevision":1,"authorizationEpoch":1,"credentialVersion":1,"coverage":{"kind":"snapshot","generation":2,"fetchedAt":"2026-09-21T14:13:20Z","upstreamEffectiveAt":null}}],"public":{},"assumptions":["An item is valued at its type''s average market price.","A blueprint copy, and a row whose quantity is no count, has no value."]},"summary":{"query":{"owners":[],"typeIds":null,"name":null,"categoryIds":null,"groupIds":null,"minQuantity":null,"maxQuantity":null,"locationIds":null,"systemIds":null,"regionIds":null,"blueprint":null,"sort":"item"},"summary":{"scope":"all_matching_rows","rows":3,"types":1,"quantity":6,"valueHundredths":"0","unpricedRows":3,"invalidQuantityRows":0},"missing":[{"dataset":"eve-reference","state":"unavailable","reason":"eve-reference has not been synced or imported"},{"dataset":"eve-prices","state":"unavailable","reason":"eve-prices has not been synced or imported"}],"owners":{"con_07e1b61057e8dc05":"1"}},"query":"23d30597333bae58540e3af11614a2775d981dbd195f718a4948a301d8d56f6a","offset":0,"last":null}',NULL);
+INSERT INTO "pins" VALUES('faf2908cabffd6ab9116efaef9774b9d56ecfe7f1115ece2a32565c78db5feea','cursor','team','active','{"provenance":{"state":"partial","principals":["con_3cbc393c5b71f86f"],"required":["eve-assets"],"pins":[{"principal":"con_3cbc393c5b71f86f","dataset":"eve-assets","grantRevision":1,"authorizationEpoch":1,"credentialVersion":1,"coverage":{"kind":"snapshot","generation":2,"fetchedAt":"2026-09-21T14:13:20Z","upstreamEffectiveAt":null}}],"public":{},"assumptions":["An item is valued at its type''s average market price.","A blueprint copy, and a row whose quantity is no count, has no value."]},"summary":{"query":{"owners":[],"typeIds":null,"name":null,"categoryIds":null,"groupIds":null,"minQuantity":null,"maxQuantity":null,"locationIds":null,"systemIds":null,"regionIds":null,"blueprint":null,"sort":"item"},"summary":{"scope":"all_matching_rows","rows":3,"types":1,"quantity":6,"valueHundredths":"0","unpricedRows":3,"invalidQuantityRows":0},"missing":[{"dataset":"eve-reference","state":"unavailable","reason":"eve-reference has not been synced or imported"},{"dataset":"eve-prices","state":"unavailable","reason":"eve-prices has not been synced or imported"}],"owners":{"con_3cbc393c5b71f86f":"1"}},"query":"23d30597333bae58540e3af11614a2775d981dbd195f718a4948a301d8d56f6a","offset":1,"last":[0,1,1,2]}',1790003600000);
+INSERT INTO "pins" VALUES('1c9230488057751b72f218126091f65722c348ae4c1d0547a6eab1ad0e19d291','report','team','active','{"provenance":{"state":"partial","principals":["con_3cbc393c5b71f86f"],"required":["eve-assets"],"pins":[{"principal":"con_3cbc393c5b71f86f","dataset":"eve-assets","grantRevision":1,"authorizationEpoch":1,"credentialVersion":1,"coverage":{"kind":"snapshot","generation":2,"fetchedAt":"2026-09-21T14:13:20Z","upstreamEffectiveAt":null}}],"public":{},"assumptions":["An item is valued at its type''s average market price.","A blueprint copy, and a row whose quantity is no count, has no value."]},"summary":{"query":{"owners":[],"typeIds":null,"name":null,"categoryIds":null,"groupIds":null,"minQuantity":null,"maxQuantity":null,"locationIds":null,"systemIds":null,"regionIds":null,"blueprint":null,"sort":"item"},"summary":{"scope":"all_matching_rows","rows":3,"types":1,"quantity":6,"valueHundredths":"0","unpricedRows":3,"invalidQuantityRows":0},"missing":[{"dataset":"eve-reference","state":"unavailable","reason":"eve-reference has not been synced or imported"},{"dataset":"eve-prices","state":"unavailable","reason":"eve-prices has not been synced or imported"}],"owners":{"con_3cbc393c5b71f86f":"1"}},"query":"23d30597333bae58540e3af11614a2775d981dbd195f718a4948a301d8d56f6a","offset":0,"last":null}',NULL);
 CREATE TABLE principals (
 	id TEXT NOT NULL, 
 	user_id TEXT NOT NULL, 
@@ -275,7 +275,7 @@ CREATE TABLE principals (
 	authorization_epoch BIGINT NOT NULL, 
 	PRIMARY KEY (id)
 );
-INSERT INTO "principals" VALUES('con_07e1b61057e8dc05','team','esi','user','1','','active','esi-assets.read_assets.v1',NULL,NULL,NULL,1,1,1);
+INSERT INTO "principals" VALUES('con_3cbc393c5b71f86f','team','esi','user','1','','active','esi-assets.read_assets.v1',NULL,NULL,NULL,1,1,1);
 CREATE TABLE resource_aliases (
 	alias TEXT NOT NULL, 
 	resource_id INTEGER NOT NULL, 
@@ -330,10 +330,10 @@ CREATE TABLE runs (
  WITHOUT ROWID
 
 ;
-INSERT INTO "runs" VALUES('run_1a0c4506c0010228f99969ea24d','team','key_16a0d1df07f9','saperly/phone-number','','2026-09-21','SETTLED','',1790000000000,1790000000000,2000000,2000000,0,0,NULL,NULL,'{"units":{"usd":2},"evidence":{"externalId":"num_2","start":"2026-09-21T14:13:20Z","end":"2026-10-21T14:13:20Z"}}',NULL,NULL,NULL,X'C8249AB2BDB5267C5849F26DE803084D7C3074D9',NULL);
-INSERT INTO "runs" VALUES('run_1a0c4506c0025a02882fcf197f6','team','key_16a0d1df07f9','exa#search','7ab483b5e75d8f84a0049500','2026-09-21','SETTLED','',1790000000000,1790000000000,7000,7000,0,0,NULL,NULL,'{"units":{"search":1},"cost":{"currency":"USD","value":7000,"unit":"MICRO_DOLLAR"}}',NULL,NULL,200,NULL,NULL);
-INSERT INTO "runs" VALUES('run_1a0c4506c00599778db3501aa5a','team','key_16a0d1df07f9','saperly#provision-numbers','3123682f9acc0b89cc9c54b5','2026-09-21','SETTLED','',1790000000000,1790000000000,1000000,1000000,0,0,NULL,NULL,'{"units":{"usd":1}}',NULL,NULL,201,NULL,NULL);
-INSERT INTO "runs" VALUES('run_1a0c4506c0096ad0df41a907c5d','team','key_16a0d1df07f9','openai#embeddings','c93336d1539b9fd279ea9e61','2026-09-21','SETTLED','',1790000000000,1790000000000,0,0,0,0,NULL,NULL,'{"units":{"text-embedding-3-small/input-token":7}}',NULL,NULL,200,NULL,NULL);
+INSERT INTO "runs" VALUES('run_1a0c4506c0016be06c2d917b24e','team','key_a451042f9a67','exa#search','7ab483b5e75d8f84a0049500','2026-09-21','SETTLED','',1790000000000,1790000000000,7000,7000,0,0,NULL,NULL,'{"units":{"search":1},"cost":{"currency":"USD","value":7000,"unit":"MICRO_DOLLAR"}}',NULL,NULL,200,NULL,NULL);
+INSERT INTO "runs" VALUES('run_1a0c4506c0018748db7933bf433','team','key_a451042f9a67','saperly#provision-numbers','3123682f9acc0b89cc9c54b5','2026-09-21','SETTLED','',1790000000000,1790000000000,1000000,1000000,0,0,NULL,NULL,'{"units":{"usd":1}}',NULL,NULL,201,NULL,NULL);
+INSERT INTO "runs" VALUES('run_1a0c4506c001a72869fd6968468','team','key_a451042f9a67','openai#embeddings','c93336d1539b9fd279ea9e61','2026-09-21','SETTLED','',1790000000000,1790000000000,0,0,0,0,NULL,NULL,'{"units":{"text-embedding-3-small/input-token":7}}',NULL,NULL,200,NULL,NULL);
+INSERT INTO "runs" VALUES('run_1a0c4506c00889b7f4eaba715a5','team','key_a451042f9a67','saperly/phone-number','','2026-09-21','SETTLED','',1790000000000,1790000000000,2000000,2000000,0,0,NULL,NULL,'{"units":{"usd":2},"evidence":{"externalId":"num_2","start":"2026-09-21T14:13:20Z","end":"2026-10-21T14:13:20Z"}}',NULL,NULL,NULL,X'C8249AB2BDB5267C5849F26DE803084D7C3074D9',NULL);
 CREATE TABLE schedules (
 	tenant TEXT NOT NULL, 
 	name TEXT NOT NULL, 
@@ -362,10 +362,22 @@ CREATE TABLE spending (
 	calls BIGINT NOT NULL, 
 	PRIMARY KEY (tenant, day, "key", endpoint)
 );
-INSERT INTO "spending" VALUES('team','2026-09-21','key_16a0d1df07f9','exa#search',0,0,7000,7000,0,1);
-INSERT INTO "spending" VALUES('team','2026-09-21','key_16a0d1df07f9','openai#embeddings',0,0,0,0,0,1);
-INSERT INTO "spending" VALUES('team','2026-09-21','key_16a0d1df07f9','saperly#provision-numbers',0,0,1000000,1000000,0,1);
-INSERT INTO "spending" VALUES('team','2026-09-21','key_16a0d1df07f9','saperly/phone-number',0,0,2000000,2000000,0,1);
+INSERT INTO "spending" VALUES('team','2026-09-21','key_a451042f9a67','exa#search',0,0,7000,7000,0,1);
+INSERT INTO "spending" VALUES('team','2026-09-21','key_a451042f9a67','openai#embeddings',0,0,0,0,0,1);
+INSERT INTO "spending" VALUES('team','2026-09-21','key_a451042f9a67','saperly#provision-numbers',0,0,1000000,1000000,0,1);
+INSERT INTO "spending" VALUES('team','2026-09-21','key_a451042f9a67','saperly/phone-number',0,0,2000000,2000000,0,1);
+ANALYZE "sqlite_master";
+INSERT INTO "sqlite_stat1" VALUES('dataset_postings','dataset_postings','100000000 10000000 100 1');
+INSERT INTO "sqlite_stat1" VALUES('dataset_rows','sqlite_autoindex_dataset_rows_1','10000000 1000000 1');
+INSERT INTO "sqlite_stat1" VALUES('dataset_rows','dataset_rows_by_batch','10000000 1000000 1000');
+INSERT INTO "sqlite_stat1" VALUES('eve_items','eve_items','10000000 1000000 1');
+INSERT INTO "sqlite_stat1" VALUES('eve_items','eve_items_by_type','10000000 1000000 100 1 1 1');
+INSERT INTO "sqlite_stat1" VALUES('eve_items','eve_items_by_quantity','10000000 1000000 1000 1');
+INSERT INTO "sqlite_stat1" VALUES('eve_items','eve_items_by_location','10000000 1000000 20');
+INSERT INTO "sqlite_stat1" VALUES('eve_reference','eve_reference','100000 70000 10000 1');
+INSERT INTO "sqlite_stat1" VALUES('eve_reference','eve_reference_by_name','100000 70000 10000 1');
+INSERT INTO "sqlite_stat1" VALUES('eve_roots','eve_roots','100000 10000 1');
+INSERT INTO "sqlite_stat1" VALUES('eve_roots','eve_roots_by_root','100000 10000 20');
 CREATE TABLE tenants (
 	name TEXT NOT NULL, 
 	budget BIGINT, 
@@ -396,9 +408,9 @@ CREATE TABLE webhook_deliveries (
 	received_at_ms BIGINT NOT NULL, 
 	PRIMARY KEY (digest)
 );
-CREATE INDEX resources_by_scope ON resources (scope, resource);
-CREATE UNIQUE INDEX resources_have_one_owner ON resources (resource, external_id) WHERE status = 'active';
 CREATE INDEX resources_by_due_date ON resources (due_at_ms);
+CREATE UNIQUE INDEX resources_have_one_owner ON resources (resource, external_id) WHERE status = 'active';
+CREATE INDEX resources_by_scope ON resources (scope, resource);
 CREATE INDEX webhook_deliveries_by_age ON webhook_deliveries (received_at_ms);
 CREATE UNIQUE INDEX api_keys_by_digest ON api_keys (digest);
 CREATE UNIQUE INDEX runs_by_ticket ON runs (ticket) WHERE ticket IS NOT NULL;
@@ -406,15 +418,16 @@ CREATE INDEX open_runs ON runs (state, owner) WHERE state NOT IN ('SETTLED', 'FR
 CREATE INDEX entries_by_run ON entries (run_id);
 CREATE INDEX jobs_by_signal ON jobs (signal);
 CREATE INDEX schedules_by_due_date ON schedules (due_at_ms);
-CREATE UNIQUE INDEX principals_are_one_a_user ON principals (provider, external_id, kind, user_id);
-CREATE INDEX principals_by_sponsor ON principals (via);
 CREATE INDEX principals_by_user ON principals (user_id);
+CREATE INDEX principals_by_sponsor ON principals (via);
+CREATE UNIQUE INDEX principals_are_one_a_user ON principals (provider, external_id, kind, user_id);
 CREATE UNIQUE INDEX datasets_by_name ON datasets (principal, name);
 CREATE INDEX generations_by_dataset ON generations (dataset);
+CREATE INDEX dataset_rows_by_batch ON dataset_rows (generation, batch);
 CREATE INDEX eve_reference_by_name ON eve_reference (generation, kind, rank);
-CREATE INDEX eve_items_by_type ON eve_items (generation, type_id, item_id, quantity, is_copy);
 CREATE INDEX eve_items_by_location ON eve_items (generation, location_id);
 CREATE INDEX eve_items_by_quantity ON eve_items (generation, quantity, item_id);
+CREATE INDEX eve_items_by_type ON eve_items (generation, type_id, item_id, quantity, is_copy);
 CREATE INDEX eve_roots_by_root ON eve_roots (generation, root_id);
 DELETE FROM "sqlite_sequence";
 INSERT INTO "sqlite_sequence" VALUES('generations',2);

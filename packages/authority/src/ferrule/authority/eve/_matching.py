@@ -196,6 +196,8 @@ def _rows(
         last = [sa.bindparam(name, type_=sa.BigInteger) for name in ("last_key", "last_item")]
         pairs: list[Any] = [(key, last[0]), (sa.tuple_(key, _i.item_id), sa.tuple_(*last))]
         (key_high, key_low), (high, low) = (pair[:: -1 if is_descending else 1] for pair in pairs)
-        tests += [key_high >= key_low, high >= low if takes_last else high > low]
+        tests.append(high >= low if takes_last else high > low)
+        if sort == "name":  # the pair is of two tables, so no index can seek to it
+            tests.append(key_high >= key_low)
     order = [one.desc() if is_descending else one for one in dict.fromkeys((key, _i.item_id))]
     return query.where(*tests).order_by(*order).limit(sa.bindparam("limit", type_=sa.Integer))
