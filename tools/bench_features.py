@@ -1,9 +1,7 @@
-"""Times polls, the ownership gate, the relay and webhooks beside their floors, in one run.
-
-uv run python tools/bench_features.py
-"""
+"""Polls, the ownership gate, the relay and webhooks, beside their floors."""
 
 import asyncio
+import functools
 import hmac
 import os
 import tempfile
@@ -12,7 +10,8 @@ from typing import Any
 
 import aiohttp
 import msgspec
-from bench import BODY, KEY, Call, median_ratios, vendor_origin
+from bench_calls import BODY, KEY, Call, Timed, median_ratios, vendor_origin
+from bench_peer import cpu_per_call
 
 from ferrule.engine import (
     DirectTransport,
@@ -112,7 +111,8 @@ async def compare(root: Path, base_url: str, calls: int) -> list[float]:
             lambda: webhook.receive(signed, delivery),
         ]
         pairs = [(1, 0), (2, 0), (3, 0), (5, 4)]
-        return (await median_ratios([(call, 1) for call in contenders], calls, pairs))[1]
+        timed: list[Timed] = [functools.partial(cpu_per_call, one, 1, calls) for one in contenders]
+        return (await median_ratios(timed, pairs))[1]
 
 
 def main() -> None:

@@ -1,7 +1,4 @@
-"""Times metered, durable calls beside FastMCP, in one run: `uv run python tools/bench_host.py`.
-
-docs/performance.md gives the method and the current figures.
-"""
+"""Metered, durable calls through the host, beside FastMCP and the MCP SDK."""
 
 import asyncio
 import contextlib
@@ -10,25 +7,21 @@ import random
 import socket
 import statistics
 import subprocess
-import sys
 import tempfile
 from asyncio.subprocess import PIPE, Process
 from collections.abc import AsyncIterator
 from pathlib import Path
 
 import msgspec
-from bench import BODY, KEY, vendor_origin
+from bench_calls import BODY, FERRULE, KEY, ROOT, peer, vendor_origin
 from bench_load import Load, over_http, over_stdio, tool_call, tool_headers
 
 from ferrule.host import Access, Catalog, Ledger, Tenants
 from ferrule.host._ledger import Admit, End, fingerprint, new_row
 from ferrule.host._tariff import Bill
 
-ROOT = Path(__file__).parents[1]
-FERRULE = Path(sys.executable).with_name("ferrule")
-PEERS = ROOT / ".output" / "peers"
 ROUNDS = 7
-SECONDS = 1.5
+SECONDS = 1.0
 #: A label, the reply's size, and the calls in flight.
 CASES = [("1 KB", 1_000, 64), ("20 KB", 20_000, 64), ("1 KB", 1_000, 1), ("1 MB", 1_000_000, 4)]
 
@@ -43,13 +36,11 @@ provider = Provider(
 ENDPOINT = ROOT / "tests/support/projects/acme/connectors/acme/endpoints/search/endpoint.py"
 
 
-def peers_python() -> Path:
-    python = PEERS / "bin" / "python"
-    if not python.exists():
-        subprocess.run(["uv", "venv", "--quiet", "--python", sys.executable, PEERS], check=True)
-    wanted = ["fastmcp~=4.2", "uvicorn[standard]"]
-    subprocess.run(["uv", "pip", "install", "--quiet", "--python", python, *wanted], check=True)
-    return python
+def write_project(root: Path, base_url: str) -> Path:
+    (source := root / "connectors/bench/endpoints/search").mkdir(parents=True, exist_ok=True)
+    (source / "endpoint.py").write_bytes(ENDPOINT.read_bytes())
+    (source.parents[1] / "provider.py").write_text(PROVIDER.replace("BASE_URL", base_url))
+    return root
 
 
 def new_store(project: Path, file: Path, entries: int) -> str:
@@ -74,10 +65,9 @@ def new_store(project: Path, file: Path, entries: int) -> str:
 
 @contextlib.asynccontextmanager
 async def started(*command: object, **environment: str) -> AsyncIterator[Process]:
-    quiet = {"FASTMCP_CHECK_FOR_UPDATES": "off", "FASTMCP_TELEMETRY_MODE": "off"}
     process = await asyncio.create_subprocess_exec(
         *map(str, command),
-        env=os.environ | quiet | environment | {"BENCH_API_KEY": KEY},
+        env=os.environ | environment | {"BENCH_API_KEY": KEY},
         stdin=PIPE,
         stdout=PIPE,
         stderr=subprocess.DEVNULL,
@@ -95,17 +85,21 @@ async def listening(stack: contextlib.AsyncExitStack, *command: object) -> int:
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port: int = probe.getsockname()[1]
     await stack.enter_async_context(started(*command, port))
+    await until_listening(port)
+    return port
+
+
+async def until_listening(port: int) -> None:
     for _ in range(600):
         with contextlib.suppress(OSError), socket.create_connection(("127.0.0.1", port)):
-            return port
+            return
         await asyncio.sleep(0.1)
-    raise RuntimeError(f"{command} did not start")
+    raise RuntimeError(f"nothing listens on port {port}")
 
 
 async def contenders(
     stack: contextlib.AsyncExitStack, project: Path, base_url: str, stores: dict[Path, str]
 ) -> dict[str, Load]:
-    peer = (peers_python(), ROOT / "tools" / "bench_peer.py", base_url)
     call = {"endpoint": "bench#search", "input": {"body": BODY}}
     keyed = call | {"idempotencyKey": "UNIQUE"}
     loads, ports = {}, []
@@ -117,13 +111,14 @@ async def contenders(
     file, key = next(iter(stores.items()))
     headers = tool_headers("run") | {"Authorization": f"Bearer {key}"}
     loads["mcp"] = over_http(ports[0], "/mcp", headers, tool_call("run", keyed))
-    port = await listening(stack, *peer)
-    loads["peer"] = over_http(port, "/mcp", tool_headers("search"), tool_call("search", BODY))
     ours = started(FERRULE, "mcp", "--project", project, "--db", file, FERRULE_KEY=key)
     loads["stdio"] = over_stdio(await stack.enter_async_context(ours), "run", keyed)
-    loads["peer stdio"] = over_stdio(
-        await stack.enter_async_context(started(*peer)), "search", BODY
-    )
+    for name in ("fastmcp", "sdk"):
+        port = await listening(stack, *(command := peer(name, "serve", base_url)))
+        loads[name] = over_http(port, "/mcp", tool_headers("search"), tool_call("search", BODY))
+        loads[f"{name} stdio"] = over_stdio(
+            await stack.enter_async_context(started(*command)), "search", BODY
+        )
     return loads
 
 
@@ -137,26 +132,29 @@ async def compare(project: Path, base_url: str, stores: dict[Path, str], in_flig
         for _ in range(ROUNDS):
             order = chance.sample(list(loads), len(loads))
             rounds.append({name: await loads[name](calls[name], in_flight) for name in order})
-    pairs = [("runs", "peer"), ("mcp", "peer"), ("stdio", "peer stdio"), ("large", "runs")]
+    ways = [("runs", ""), ("mcp", ""), ("stdio", " stdio")]
+    pairs = [
+        *((ours, name + way) for name in ("fastmcp", "sdk") for ours, way in ways),
+        ("large", "runs"),
+    ]
     ratios = (statistics.median(rates[a] / rates[b] for rates in rounds) for a, b in pairs)
-    rates = (statistics.median(rates[name] for rates in rounds) for name in ("peer", "runs"))
+    rates = (statistics.median(rates[name] for rates in rounds) for name in ("fastmcp", "runs"))
     return " | ".join([*(f"{rate:,.0f}" for rate in rates), *(f"{ratio:.2f}" for ratio in ratios)])
 
 
 def main() -> None:
-    heads = "reply | in flight | FastMCP | `POST /v1/runs` | times FastMCP | MCP, HTTP | MCP, stdio"
-    print(f"| {heads} | large ledger |\n{'|---' * 8}|")
-    (ROOT / ".output").mkdir(exist_ok=True)
+    ways = " | ".join(
+        f"{way} / {name}" for name in ("FastMCP", "SDK") for way in ("API", "MCP", "stdio")
+    )
+    print(f"| reply | in flight | FastMCP | API | {ways} | large ledger |\n{'|---' * 11}|")
     # Beside the code, since a temporary folder may be in memory, where a commit costs nothing.
     with vendor_origin() as origin, tempfile.TemporaryDirectory(dir=ROOT / ".output") as folder:
-        project = Path(folder)
-        (source := project / "connectors/bench/endpoints/search").mkdir(parents=True)
-        (source / "endpoint.py").write_bytes(ENDPOINT.read_bytes())
+        project = write_project(Path(folder), origin)
         large = project / "large.db"
         large_key = new_store(project, large, 1_000_000)
         for number, (label, size, in_flight) in enumerate(CASES):
-            base_url, small = f"{origin}/pages/{size}", project / f"small{number}.db"
-            (source.parents[1] / "provider.py").write_text(PROVIDER.replace("BASE_URL", base_url))
+            base_url, small = f"{origin}/orders/{size}", project / f"small{number}.db"
+            write_project(project, base_url)
             stores = {small: new_store(project, small, 0), large: large_key}
             row = asyncio.run(compare(project, base_url, stores, in_flight))
             print(f"| {label} | {in_flight} | {row} |", flush=True)

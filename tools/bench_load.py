@@ -32,7 +32,7 @@ def tool_headers(name: str) -> dict[str, str]:
 
 
 def _require_results(reply: bytes) -> None:
-    if b'"results"' not in reply or b'"isError":true' in reply:
+    if b"results" not in reply or b'"isError":true' in reply:
         raise RuntimeError(f"a call failed: {reply[:500]!r}")
 
 

@@ -1,34 +1,118 @@
-"""FastMCP's `from_openapi` on the benchmark's vendor. It runs in the peers' own environment.
+"""The peers, on the benchmark's vendor. It runs in their own environment.
 
-python tools/bench_peer.py BASE_URL [PORT]; with no port, it serves standard input and output.
+python tools/bench_peer.py PEER serve BASE_URL [PORT]   MCP over HTTP, or with no port over stdio
+python tools/bench_peer.py PEER calls BASE_URL          answers `IN_FLIGHT CALLS` with CPU a call
+python tools/bench_peer.py PEER first BASE_URL          loads 500 operations, and calls one
 """
 
-import importlib
+import asyncio
+import contextlib
+import logging
 import sys
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable
+from importlib import import_module
+from typing import Any
 
-BODY = {
-    "type": "object",
-    "properties": {"query": {"type": "string"}, "numResults": {"type": "integer"}},
-    "required": ["query"],
-}
-SEARCH = {
-    "operationId": "search",
-    "requestBody": {"required": True, "content": {"application/json": {"schema": BODY}}},
-    "responses": {"200": {"description": "Results."}},
-}
-DOCUMENT = {
-    "openapi": "3.1.0",
-    "info": {"title": "Bench", "version": "1"},
-    "paths": {"/search": {"post": SEARCH}},
-}
+BODY = {"query": "solid-state batteries", "numResults": 10}
+HEADERS = {"x-api-key": "key"}
+
+
+def document(base_url: str, operations: int) -> dict[str, Any]:
+    def operation(number: int) -> dict[str, Any]:
+        fields = {"query": {"type": "string"}, f"numResults{number or ''}": {"type": "integer"}}
+        schema = {"type": "object", "properties": fields, "required": ["query"]}
+        return {
+            "operationId": f"search{number or ''}",
+            "requestBody": {"required": True, "content": {"application/json": {"schema": schema}}},
+            "responses": {"200": {"description": "Results."}},
+        }
+
+    paths = {f"/search{n or ''}": {"post": operation(n)} for n in range(operations)}
+    info = {"title": "Bench", "version": "1"}
+    return {"openapi": "3.1.0", "info": info, "servers": [{"url": base_url}], "paths": paths}
+
+
+def fastmcp_server(base_url: str, operations: int = 1) -> Any:
+    httpx = import_module("httpx2")
+    limits = httpx.Limits(max_connections=256, max_keepalive_connections=256)
+    client = httpx.AsyncClient(base_url=base_url, headers=HEADERS, limits=limits)
+    return import_module("fastmcp").FastMCP.from_openapi(
+        document(base_url, operations), client=client
+    )
+
+
+def sdk_server(base_url: str) -> Any:
+    """One tool, written by hand as the SDK's own examples are."""
+    httpx, server = (
+        import_module("httpx2"),
+        import_module("mcp.server").MCPServer("bench", log_level="ERROR"),
+    )
+    limits = httpx.Limits(max_connections=256, max_keepalive_connections=256)
+    client = httpx.AsyncClient(base_url=base_url, headers=HEADERS, limits=limits)
+
+    async def search(query: str, numResults: int = 10) -> str:
+        return str(
+            (await client.post("/search", json={"query": query, "numResults": numResults})).text
+        )
+
+    server.tool(structured_output=False)(search)
+    return server
+
+
+@contextlib.asynccontextmanager
+async def caller(
+    peer: str, base_url: str, operations: int
+) -> AsyncIterator[Callable[[], Awaitable[Any]]]:
+    if peer == "fastmcp":
+        server = fastmcp_server(base_url, operations)  # called directly, with no protocol between
+        yield lambda: server.call_tool("search", BODY)
+    else:
+        converter = import_module("utcp_http.openapi_converter").OpenApiConverter
+        template = import_module("utcp_http.http_call_template").HttpCallTemplate
+        client = await import_module("utcp.utcp_client").UtcpClient.create()
+        manual = converter(document(base_url, operations), call_template_name="bench").convert()
+        for tool in manual.tools:
+            tool.name = f"bench.{tool.name}"
+        await client.config.tool_repository.save_manual(
+            template(name="bench", url=base_url), manual
+        )
+        yield lambda: client.call_tool("bench.search", {"body": BODY})
+
+
+async def cpu_per_call(call: Callable[[], Awaitable[object]], in_flight: int, calls: int) -> float:
+    async def in_turn() -> None:
+        for _ in range(calls // in_flight):
+            await call()
+
+    start = time.process_time()
+    await asyncio.gather(*(in_turn() for _ in range(in_flight)))
+    return (time.process_time() - start) / (calls - calls % in_flight)
+
+
+async def call(peer: str, base_url: str, operations: int) -> None:
+    async with caller(peer, base_url, operations) as one:
+        if "results" not in str(await one()):
+            raise RuntimeError(f"{peer} gave no results")
+        for line in sys.stdin if operations == 1 else ():
+            print(await cpu_per_call(one, *map(int, line.split())), flush=True)
+
+
+def serve(peer: str, base_url: str, port: str | None = None) -> None:
+    server = (fastmcp_server if peer == "fastmcp" else sdk_server)(base_url)
+    quiet = {"show_banner": False, "log_level": "error"} if peer == "fastmcp" else {}
+    if port is None:
+        server.run("stdio", **quiet)
+    else:
+        server.run(
+            "streamable-http", port=int(port), json_response=True, stateless_http=True, **quiet
+        )
+
 
 if __name__ == "__main__":
-    fastmcp, httpx = map(importlib.import_module, ("fastmcp", "httpx2"))
-    limits = httpx.Limits(max_connections=256, max_keepalive_connections=256)
-    client = httpx.AsyncClient(base_url=sys.argv[1], headers={"x-api-key": "key"}, limits=limits)
-    server = fastmcp.FastMCP.from_openapi(DOCUMENT, client=client)
-    if len(sys.argv) > 2:
-        quick = {"json_response": True, "stateless_http": True, "log_level": "error"}
-        server.run("http", show_banner=False, port=int(sys.argv[2]), **quick)
+    logging.disable(logging.INFO)
+    _, name, job, *rest = sys.argv
+    if job == "serve":
+        serve(name, *rest)
     else:
-        server.run("stdio", show_banner=False, log_level="error")
+        asyncio.run(call(name, rest[0], 500 if job == "first" else 1))

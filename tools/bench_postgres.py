@@ -19,8 +19,8 @@ from urllib.parse import urlsplit
 
 import msgspec
 import psycopg
-from bench import BODY, vendor_origin
-from bench_host import ENDPOINT, FERRULE, PROVIDER, ROOT, ROUNDS, SECONDS, listening
+from bench_calls import BODY, FERRULE, ROOT, vendor_origin
+from bench_host import ROUNDS, SECONDS, listening, write_project
 from bench_load import Load, over_http
 
 from ferrule.host import Access, Catalog, Tenants
@@ -99,17 +99,12 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=ROUNDS)
     given = parser.parse_args()
     print(f"| tenants | servers | in flight | SQLite | PostgreSQL | ratio |\n{'|---' * 6}|")
-    (ROOT / ".output").mkdir(exist_ok=True)
     with (
         contextlib.nullcontext(given.url) if given.url else own_server() as server_url,
         vendor_origin() as origin,
         tempfile.TemporaryDirectory(dir=ROOT / ".output") as folder,
     ):
-        project = Path(folder)
-        (source := project / "connectors/bench/endpoints/search").mkdir(parents=True)
-        (source / "endpoint.py").write_bytes(ENDPOINT.read_bytes())
-        provider = PROVIDER.replace("BASE_URL", f"{origin}/pages/1000")
-        (source.parents[1] / "provider.py").write_text(provider)
+        project = write_project(Path(folder), f"{origin}/orders/1000")
         for number, case in enumerate(CASES):
             with new_database(server_url) as url:
                 stores = [str(project / f"{number}.db"), url]

@@ -17,7 +17,22 @@ HEAD = (
 
 
 def item(shape: str, number: int, chance: random.Random) -> dict[str, Any]:
-    """A search hit, which is mostly text; or a record, which is mostly small values."""
+    """A page is mostly text, and a record small values. Orders are for final figures."""
+    if shape == "orders":
+        return {
+            "id": f"ord_{chance.getrandbits(64):016x}",
+            "state": chance.choice(["open", "paid", "sent"]),
+            "placedAt": f"2026-{chance.randint(1, 12):02}-{chance.randint(1, 28):02}T12:00:00Z",
+            "note": chance.choice([None, 'Leave it at the café, by the "old" door.']),
+            "lines": [
+                {
+                    "sku": chance.choice(WORDS),
+                    "count": chance.randint(1, 9),
+                    "price": chance.randint(1, 9999) / 100,
+                }
+                for _ in range(chance.randint(1, 4))
+            ],
+        }
     if shape == "pages":
         return {
             "id": number,

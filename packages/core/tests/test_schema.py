@@ -265,3 +265,48 @@ def test_a_recursive_union_fails_its_wrong_arms_at_their_tags():
     for _ in range(60):  # 3**60 steps, if each arm looked at `args` first
         value = {"args": [value], "op": "c"}
     assert Schema({"oneOf": [arm(name) for name in "abc"]}).accepts(value)
+
+
+EDGES = [0, 1, -1, 1.0, 0.5, -0.5, 2**53, 2**53 + 1, -(2**53) - 1, 2**63, 2**64, -(2**70), 1e300]
+NEAR = st.recursive(
+    st.sampled_from([*EDGES, True, False, None, "", "a", "ab", "a\n", "é\U0001f600"]),
+    lambda inner: st.lists(inner, max_size=2) | st.dictionaries(KEYS, inner, max_size=2),
+    max_leaves=3,
+)
+
+
+def plain(inner):
+    bounds = ("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum")
+    kinds = {
+        "number": dict.fromkeys(bounds, st.sampled_from(EDGES)),
+        "string": {
+            "minLength": st.integers(0, 3),
+            "maxLength": st.integers(0, 3),
+            "pattern": st.just("^a"),
+        },
+        "array": {"items": inner, "minItems": st.integers(0, 2), "maxItems": st.integers(0, 2)},
+        "object": {
+            "properties": st.dictionaries(KEYS, inner, max_size=2),
+            "required": st.lists(KEYS, max_size=1),
+            "additionalProperties": inner,
+        },
+    }
+    kinds |= {"integer": kinds["number"], "boolean": {}, "null": {}}
+    typed = (
+        st.fixed_dictionaries(
+            {"type": st.sampled_from([k, [k, "null"][: 2 - (k == "null")]])}, optional=its
+        )
+        for k, its in kinds.items()
+    )
+    others = ({"anyOf": st.lists(inner, min_size=1, max_size=3)}, {"enum": st.just(["a", "ab"])})
+    return st.one_of(*typed, *map(st.fixed_dictionaries, others))
+
+
+@settings(max_examples=300)
+@given(
+    st.recursive(plain(st.booleans()), plain, max_leaves=4), st.lists(NEAR, min_size=8, max_size=8)
+)
+def test_plain_schemas_which_take_the_quick_way_agree_at_their_edges(source, values):
+    schema, oracle = Schema(source), Draft202012Validator(source)
+    for value in (*values, *EDGES):
+        assert schema.accepts(value) == oracle.is_valid(value)

@@ -7,7 +7,7 @@ from sqlalchemy import BigInteger, Column, Index, Integer, LargeBinary, MetaData
 from .sql import Schema, integers, texts
 
 metadata = MetaData()
-SCHEMA = Schema("authority_version", metadata, "0001", Path(__file__).with_name("migrations"))
+SCHEMA = Schema("authority_version", metadata, "0001", Path(__file__).with_name("_migrations"))
 
 
 def _serial() -> Column[int]:

@@ -7,7 +7,7 @@ from sqlalchemy import Index, MetaData, Table
 from ..sql import Schema, integers, texts
 
 metadata = MetaData()
-SCHEMA = Schema("eve_version", metadata, "0001", Path(__file__).with_name("migrations"))
+SCHEMA = Schema("eve_version", metadata, "0001", Path(__file__).with_name("_migrations"))
 
 # `rank` is the name's place in order, so that no query depends on a database's collation.
 reference = Table(

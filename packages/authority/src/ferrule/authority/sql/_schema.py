@@ -65,7 +65,10 @@ class Schema:
 
         attributes = {"connection": connection, "version_table": self.version.name}
         settings = config.Config(attributes=attributes)
-        folders = {"script_location": Path(__file__).parent, "version_locations": self._migrations}
+        folders = {
+            "script_location": Path(__file__).with_name("_alembic"),
+            "version_locations": self._migrations,
+        }
         for option, value in {**folders, "path_separator": "newline"}.items():
             settings.set_main_option(option, str(value).replace("%", "%%"))
         command.upgrade(settings, revision)

@@ -45,6 +45,15 @@ _FORMS: dict[str, Any] = {
     for keyword in keywords.split()
 }
 
+#: The keywords that can refuse a value.
+RULES = frozenset({keyword for keyword, form in _FORMS.items() if form is not Any} | {"const"}) - {
+    "$anchor",
+    "$defs",
+    "$id",
+    "$schema",
+    "definitions",
+}
+
 _INSTEAD = {
     "$dynamicRef": "use `$ref`",
     "$dynamicAnchor": "use `$anchor`",

@@ -9,6 +9,7 @@ from ._defaults import Defaults
 from ._explanation import admits_type, explain
 from ._graph import SchemaError, parse
 from ._lowering import refusals
+from ._screen import screened
 from ._verdicts import Verdicts
 from ._wording import describe
 
@@ -35,7 +36,7 @@ class Schema:
     @functools.cached_property
     def accepts(self) -> Callable[[Json], bool]:
         """Call it with a value."""
-        return self._verdicts[self._root]
+        return screened(self._root, self._verdicts)
 
     def explain(self, value: Json, name: str) -> str:
         """Say which fields of a refused value are wrong, and what they accept."""

@@ -1,0 +1,85 @@
+"""From a process's start to its first result, on 500 endpoints, beside the peers."""
+
+import os
+import random
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from bench_calls import FERRULE, KEY, ROOT, peer, vendor_origin
+
+from ferrule.compiler import publish
+from ferrule.host import new_provider
+
+VENDOR = "https://api.bench.example"
+WORKER = """
+import asyncio, sys
+from ferrule.engine import DirectTransport, Engine, PublishedCatalog, RunInput
+
+async def main(tree, source, target):
+    async with PublishedCatalog(tree) as catalog:
+        unit = await catalog.unit("bench#search")
+    async with DirectTransport(origins={source: target}) as transport:
+        result = await Engine(transport).load(unit).run(RunInput(body={"query": "batteries"}))
+    assert result.output["results"]
+
+asyncio.run(main(*sys.argv[1:]))
+"""
+
+
+def write_project(root: Path, size: int) -> Path:
+    """Each endpoint has a schema, a hook and words of its own."""
+    new_provider("bench", root)
+    provider = root / "connectors/bench/provider.py"
+    provider.write_text(provider.read_text().replace(VENDOR + "/v1", VENDOR + "/orders/1000"))
+    shutil.rmtree((first := provider.with_name("endpoints") / "search") / "fixtures")
+    source = (first / "endpoint.py").read_text()
+    for number in range(1, size):
+        (folder := Path(f"{first}{number}")).mkdir()
+        own = source.replace("/search", f"/search{number}").replace("limit", f"limit{number}")
+        (folder / "endpoint.py").write_text(
+            own.replace('summary="', f'summary="Shelf{number % 97} ')
+        )
+    return root
+
+
+def medians(commands: Mapping[str, Sequence[object]], rounds: int = 11) -> dict[str, float]:
+    """In seconds, after a first round that warms every cache."""
+    chance, taken = random.Random(0), {name: list[float]() for name in commands}
+    env = {k: v for k, v in os.environ.items() if k != "PYTHONDONTWRITEBYTECODE"}
+    for _ in range(rounds + 1):
+        for name in chance.sample(list(commands), len(commands)):
+            start = time.perf_counter()
+            subprocess.run(list(map(str, commands[name])), check=True, capture_output=True, env=env)
+            taken[name].append(time.perf_counter() - start)
+    return {name: statistics.median(times[1:]) for name, times in taken.items()}
+
+
+def main() -> None:
+    os.environ["BENCH_API_KEY"] = KEY
+    with vendor_origin() as origin, tempfile.TemporaryDirectory(dir=ROOT / ".output") as folder:
+        tree = publish(project := write_project(Path(folder), 500), "catalog-v1.0.0").tree
+        run = (FERRULE, "run", "bench#search", "--body", '{"query": "solid-state batteries"}')
+        found = medians(
+            {
+                "the engine alone": (sys.executable, "-c", WORKER, tree, VENDOR, origin),
+                "UTCP": peer("utcp", "first", f"{origin}/orders/1000"),
+                "`ferrule run`": (*run, "--project", project, "--origin", f"{VENDOR}={origin}"),
+                "FastMCP": peer("fastmcp", "first", f"{origin}/orders/1000"),
+                "`ferrule --help`": (FERRULE, "--help"),
+                "`import click`": (sys.executable, "-c", "import click"),
+            }
+        )
+    print("| | time | beside | time | ratio |\n|---|---|---|---|---|")
+    for ours, theirs in zip(*[iter(found)] * 2, strict=True):
+        times = (f"{name} | {found[name] * 1000:,.0f} ms" for name in (ours, theirs))
+        print(f"| {' | '.join(times)} | {found[ours] / found[theirs]:.2f} |")
+
+
+if __name__ == "__main__":
+    main()
