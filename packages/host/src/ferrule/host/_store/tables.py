@@ -5,12 +5,14 @@ from pathlib import Path
 from sqlalchemy import (
     BigInteger,
     Column,
+    Connection,
     ForeignKey,
     Index,
     Integer,
     LargeBinary,
     MetaData,
     Table,
+    event,
     text,
 )
 
@@ -23,8 +25,13 @@ _SERIAL = BigInteger().with_variant(Integer, "sqlite")
 
 
 def partial_index(name: str, where: str, *columns: str, unique: bool = False) -> Index:
-    rows = text(where)
-    return Index(name, *columns, unique=unique, sqlite_where=rows, postgresql_where=rows)
+    index = Index(name, *columns, unique=unique)
+
+    @event.listens_for(index, "before_create")  # and no sooner, since naming a dialect imports it
+    def restrict(target: Index, connection: Connection, **more: object) -> None:
+        target.dialect_kwargs[f"{connection.dialect.name}_where"] = text(where)
+
+    return index
 
 
 # A row is never deleted: a released instance stays, as a record of what was owned and when.

@@ -1,5 +1,7 @@
 """The `ferrule` command. A subcommand is imported only when it is run."""
 
+import atexit
+import gc
 import importlib
 
 import click
@@ -50,6 +52,9 @@ class _Lazy(click.Group):
             from ferrule.core.suggest import nearest
 
             ctx.fail(f"No such command {cmd_name!r}.{nearest(cmd_name, _COMMANDS)}")
+        # Imports make objects that live to the end, and a call's die without the collector's help.
+        gc.set_threshold(50_000)
+        atexit.register(gc.freeze)  # or the exit would search them all once more
         module, _, name = _COMMANDS[cmd_name][0].partition(":")
         command: click.Command = getattr(importlib.import_module(module), name)
         return command
