@@ -150,6 +150,12 @@ def test_connectors_share_code_by_relative_or_absolute_import(project, capsys):
         ("compiler:\n  request_timeout: 5", "request_timeout"),
         ("compiler:\n  request_timeout_ms: soon", "request_timeout_ms"),
         ("compiler: [1\n", "config.yml"),
+        ("host:\n  markup_percent: 10\nhost:\n  providers: {}", "`host` is on lines 1 and 3"),
+        ("host:\n  providers:\n    exa: {}\n    'exa' : {}", "`exa` is on lines 3 and 4"),
+        ("host: {providers: {exa: {holds: {'*': 1, '*': 2}}}}", "`*` is on lines 1 and 1"),
+        ("compiler: {}\n---\nhost: {markup_percent: 10}", "several YAML documents"),
+        ("compiler: {}\n\0host: {markup_percent: 10}", "line 2 has a null"),
+        ("host:\n  markup_percent:\xa010", "line 2 has a no-break space"),
     ],
 )
 def test_a_bad_config_is_named(project, fails, text, words):
@@ -162,6 +168,12 @@ def test_an_empty_config_is_the_defaults(tmp_path, text):
     defaults = read_config(tmp_path)
     (tmp_path / "config.yml").write_bytes(text)
     assert read_config(tmp_path) == defaults
+
+
+def test_a_config_may_repeat_a_key_in_other_sections_and_in_comments(tmp_path):
+    text = "---\n# a:\xa01\n---\nhost:\n  a: &p {n: 1}  # a: 2\n  b: *p\n  c: {n: 'n: n: '}\n---\n"
+    host = read_config(write(tmp_path, {"config.yml": text})).host
+    assert host == {"a": {"n": 1}, "b": {"n": 1}, "c": {"n": "n: n: "}}
 
 
 def test_a_moved_path_fails_the_id_check_until_the_id_is_kept(project, fails):

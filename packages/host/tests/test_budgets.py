@@ -289,7 +289,7 @@ async def test_an_instance_has_its_own_address_credential_and_prices(
     ("config", "words"),
     [
         ("markup: 20", "markup"),
-        ("markup_percent: 20%", "markup_percent"),
+        ("markup_percent: 2,5", "markup_percent"),
         ("providers: {exo: {markup_percent: 1}}", "Did you mean 'exa'"),
         ("providers: {exa: {prices: {search: '0,01'}}}", "host.providers.exa"),
         ("providers: {exa: {prices: {search: -1}}}", "not an amount"),
@@ -306,6 +306,19 @@ def test_a_faulty_price_list_is_refused_also_in_a_folder_with_no_connectors(
     (tmp_path / "config.yml").write_text(f"host:\r\n  {config}\r\n", "utf-8-sig")
     said = ferrule("estimate", "exa#search", "--body", '{"query": "q"}', status=1).stderr
     assert (said.partition(":")[0], words in said) == ("BAD_CONFIG", True), said
+
+
+@pytest.mark.parametrize(
+    "config",
+    [
+        "markup_percent: 20%",
+        "providers:\n    exa:\n      markup_percent: 20 %\n      prices:\n        # search: 1",
+    ],
+)
+def test_a_price_list_is_read_as_people_type_it(ferrule, tmp_path, config):
+    (tmp_path / "config.yml").write_text(f"host:\n  {config}\n")
+    quote = ferrule("estimate", "exa#search", "--body", '{"query": "q"}').stdout
+    assert json.loads(quote)["charge"]["value"] == 8400
 
 
 async def test_an_endpoint_that_was_said_to_be_free_and_is_not_stops_at_the_budget(site, serving):

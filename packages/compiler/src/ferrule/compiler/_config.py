@@ -1,11 +1,14 @@
 """`config.yml`. The part that shapes a bundle is read from the file alone."""
 
+import re
 from pathlib import Path
 from typing import Annotated, Any
 
 import msgspec
 
 from ferrule.core import DOC_FORMAT_SINCE, FN_ABI_SINCE, ErrorCode, FerruleError
+
+_END_OF_KEY = re.compile(r"""(?<=[\w*])(?=["']? *:(?:\s|\Z))""")
 
 
 class _Section(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -46,10 +49,8 @@ def read_config(root: Path) -> Config:
         if (root / "config.yaml").exists():
             raise FerruleError(ErrorCode.BAD_CONFIG, f"rename {root / 'config.yaml'} to config.yml")
         return Config()
-    import yaml12
-
     try:
-        document = yaml12.parse_yaml(file.read_text(encoding="utf-8-sig")) or {}
+        document = _parse(file.read_text(encoding="utf-8-sig"))
         if isinstance(document, dict):  # a section whose lines are all commented out is null
             document = {name: part for name, part in document.items() if part is not None}
         return msgspec.convert(document, Config, strict=False)
@@ -57,3 +58,39 @@ def read_config(root: Path) -> Config:
         raise FerruleError(ErrorCode.BAD_CONFIG, f"{file}: save it as UTF-8") from None
     except (OSError, ValueError) as error:
         raise FerruleError(ErrorCode.BAD_CONFIG, f"{file}: {error}") from None
+
+
+def _parse(text: str) -> Any:
+    """Refuses what the parser would drop without a word, since that may be a price."""
+    import yaml12
+
+    lines = list(enumerate(text.split("\n"), 1))
+    for number, line in lines:
+        if "\0" in line:  # the parser would take it for the end
+            raise ValueError(f"line {number} has a null character: save it as UTF-8")
+        if "\xa0" in line.partition("#")[0]:
+            raise ValueError(f"line {number} has a no-break space: type a plain one")
+    documents = [one for one in yaml12.parse_yaml(text, multi=True) if one is not None]
+    if documents[1:]:
+        raise ValueError("it holds several YAML documents: remove the `---` between them")
+    # The last of two equal keys wins, so parse a twin in which each key carries its place.
+    twin = "\n".join(_with_placed_keys(*line) for line in lines)
+    _require_keys_once(yaml12.parse_yaml(twin, multi=True))
+    return documents[0] if documents else {}
+
+
+def _with_placed_keys(number: int, line: str) -> str:
+    return _END_OF_KEY.sub(lambda end: f"~{number}~{end.start()}", line)
+
+
+def _require_keys_once(twin: Any) -> None:
+    if isinstance(twin, dict):
+        lines: dict[str, str] = {}
+        for found in filter(None, (re.fullmatch(r"(.*)~(\d+)~\d+", str(key)) for key in twin)):
+            name, line = found.groups()
+            if name in lines:
+                raise ValueError(f"`{name}` is on lines {lines[name]} and {line}: join the two")
+            lines[name] = line
+        twin = list(twin.values())
+    for part in twin if isinstance(twin, list) else ():
+        _require_keys_once(part)

@@ -3,7 +3,7 @@
 import re
 from decimal import Decimal
 from pathlib import Path
-from typing import Annotated, Final, Self
+from typing import Annotated, Any, Final, Self
 
 import msgspec
 from msgspec import Meta
@@ -84,20 +84,32 @@ class Policy(_Section, frozen=True):
     @classmethod
     def read(cls, project: Path | None) -> Self:
         section = read_config(project).host if project else {}
-        given = {name: value for name, value in section.items() if value is not None}
+        given = _as_meant(section)
         try:
             providers = msgspec.convert(given.pop("providers", {}), dict[str, object])
         except ValueError as error:
             raise _bad("host.providers", error) from None
         for name, part in providers.items():  # one at a time, so that a message can name it
             try:
-                providers[name] = msgspec.convert(part or {}, ProviderPolicy, strict=False)
+                providers[name] = msgspec.convert(
+                    _as_meant(part or {}), ProviderPolicy, strict=False
+                )
             except ValueError as error:
                 raise _bad(f"host.providers.{name}", error) from None
         try:
             return msgspec.convert(given | {"providers": providers}, cls, strict=False)
         except ValueError as error:
             raise _bad("host", error) from None
+
+
+def _as_meant(section: Any) -> Any:
+    """A setting whose lines are all commented out is not set, and a markup may have its `%`."""
+    if not isinstance(section, dict):
+        return section
+    given = {name: value for name, value in section.items() if value is not None}
+    if isinstance(markup := given.get("markup_percent"), str):
+        given["markup_percent"] = markup.removesuffix("%").rstrip()
+    return given
 
 
 def _bad(place: str, error: object) -> FerruleError:
