@@ -80,13 +80,27 @@ def test_yaml_is_read_as_1_2_with_merge_keys(tmp_path):
         ("a.yaml", "openapi: 4.0.0", "#/openapi: the version is 4.0.0"),
         ("a.yaml", "openapi: 3.0.0\npaths: []", "a.yaml#/paths: this must be an object"),
         ("a.yaml", "openapi: 3.0.0", "no operations"),
+        ("a.yaml", YAML + "  '/pets':\n    post: {}", "a.yaml:21:4: /pets is given twice"),
+        ("a.json", '{"paths": {\n"/a": {},\n"/a": {}}}', "a.json:3:2: /a is given twice"),
+        ("a.yaml", YAML.replace("openapi: ", "openapi:\xa0"), "a.yaml:1:9 is a no-break space"),
     ],
-    ids=range(12),
+    ids=range(15),
 )
 def test_a_broken_document_gets_the_place_of_its_fault(name, content, words, tmp_path, fails):
     with fails("IMPORT_FAILED", words):
         saved(tmp_path, name, content)
     assert not (tmp_path / "connectors").exists()
+
+
+def test_a_path_may_also_be_a_key_elsewhere(tmp_path):
+    report = saved(tmp_path, "a.yaml", YAML + "x-owners:\n  /pets: shop\n")
+    assert [one.id for one in report.imported] == ["acme#pets"]
+
+
+def test_a_url_in_place_of_a_file_is_to_be_downloaded_first(tmp_path, vendor):
+    command = ["import", "openapi", f"{vendor.url}/a.json", "--name", "a", "--project", tmp_path]
+    result = CliRunner().invoke(main, list(map(str, command)))
+    assert (result.exit_code, "Download" in result.stderr, vendor.seen) == (1, True, [])
 
 
 def test_references_are_followed_only_inside_the_documents_folder(tmp_path, vendor):

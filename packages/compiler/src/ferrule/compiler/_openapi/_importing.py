@@ -39,6 +39,8 @@ def import_openapi(
     The arguments are the options of `ferrule import openapi`. A file that has been edited since
     an earlier import is left alone and listed in the report, unless `force` is set.
     """
+    if re.match("https?:", str(file)):
+        raise failure("an import fetches nothing. Download the document, and name that file.")
     folder = Folder(_home(Path(project), name), force)
     document = Document(Path(file))
     try:

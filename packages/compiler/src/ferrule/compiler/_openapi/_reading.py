@@ -3,6 +3,7 @@
 import json
 import math
 import re
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +22,7 @@ _ANCHOR_OR_ALIAS = re.compile(
 )
 # Digits that the parser does not give back: a leading or trailing zero, or more than 64 bits.
 _LOSSY_NUMBER = re.compile(r"(?<=[\s\[,])(?:-?\d{19,}|0\d+|\d+\.\d+0)(?=[\s,\]}]|\Z)", re.ASCII)
+_PATH_KEY = re.compile(r"""\n[ \t]*+["']?(/[^\s"']*?)(?=["']? *:\s)""")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
@@ -40,21 +42,51 @@ def read(file: Path, shown: str) -> Json:
         raise failure(f"{place}: this is a null character. Save the file as UTF-8.")
     suffix = file.suffix.lower()
     is_json = suffix == ".json" or (suffix not in (".yaml", ".yml") and text.lstrip()[:1] == "{")
+
+    def parse(source: str) -> Json:
+        return _plain(json.loads(source) if is_json else _yaml(source, shown), _MAX_DEPTH)
+
     try:
-        return _plain(json.loads(text) if is_json else _yaml(text, shown), _MAX_DEPTH)
+        value = parse(text)
+        _require_paths_once(text, shown, parse)
+        return value
     except json.JSONDecodeError as error:
         raise failure(f"{shown}:{error.lineno}:{error.colno}: not JSON: {error.msg}") from None
     except RecursionError:
         raise failure(f"{shown} is nested more than {_MAX_DEPTH} levels deep") from None
     except ValueError as error:
         if found := re.search(r"error: (.*) at byte \d+ line (\d+) column (\d+)", str(error)):
-            raise failure(f"{shown}:{found[2]}:{found[3]}: not YAML: {found[1]}") from None
+            hint = _no_break_space(text, shown)
+            raise failure(f"{shown}:{found[2]}:{found[3]}: not YAML: {found[1]}{hint}") from None
         raise failure(f"{shown}: {error}") from None
 
 
 def _after(text: str, shown: str) -> str:
     lines = text.split("\n")
     return f"{shown}:{len(lines)}:{len(lines[-1]) + 1}"
+
+
+def _no_break_space(text: str, shown: str) -> str:
+    """Text from a web page has these where YAML wants a space, and the fault shows further on."""
+    found = re.search(r"(?:^ *-?|:)\xa0", text, re.MULTILINE)
+    return f". {_after(text[: found.end() - 1], shown)} is a no-break space." if found else ""
+
+
+def _require_paths_once(text: str, shown: str, parse: Callable[[str], Json]) -> None:
+    """The last of two equal keys wins, so the first one's operations would go unreported."""
+    paths = _PATH_KEY.findall(text)
+    if len(set(paths)) == len(paths):
+        return
+    # They may be keys of different objects. In this twin, each carries its place.
+    twin = parse(_PATH_KEY.sub(lambda found: f"{found[0]}~{found.start(1)}", text))
+    keys = twin.get("paths") if isinstance(twin, dict) else None
+    seen = set()
+    for key in keys if isinstance(keys, dict) else ():
+        path, _, start = key.rpartition("~")
+        if path in seen and start.isdecimal():
+            place = _after(text[: int(start)], shown)
+            raise failure(f"{place}: {path} is given twice. Put its methods under one key.")
+        seen.add(path)
 
 
 def _yaml(text: str, shown: str) -> Any:
