@@ -60,6 +60,11 @@ def test_input_comes_from_a_file_or_standard_input_as_people_save_it(ferrule, tm
         (["exa#search", "--body", '{"query": "a", "query": "b"}'], "INVALID_INPUT", "twice"),
         (["exa#search", "--body", '{"query": NaN}'], "INVALID_INPUT", "nan"),
         (["exa#search", "--body", "[" * 50_000 + "]" * 50_000], "INVALID_INPUT", "200 levels"),
+        (["exa#search", "--body", '{"query": "x",\n}'], "INVALID_INPUT", "Remove the comma"),
+        (["exa#search", "--body", '// mine\n{"query": "x"}'], "INVALID_INPUT", "no comments"),
+        (["exa#search", "--body", "{query:x}"], "INVALID_INPUT", "shell drops quotes"),
+        (["exa#search", "--body", ""], "INVALID_INPUT", "It is empty"),
+        (["exa#search", "--body", __file__], "INVALID_INPUT", f"write @{__file__}"),
         (["exa#search", "--body", "@absent.json"], "INVALID_INPUT", "absent.json cannot be read"),
         (["wikipedia#search", "--query-params", "[]"], "INVALID_INPUT", "must be an object"),
         (["wikipedia#search", "--body", '{"q": "x"}'], "INVALID_INPUT", "It takes queryParams"),
@@ -70,6 +75,18 @@ def test_a_failure_is_its_code_and_a_message_on_standard_error(ferrule, args, st
     result = ferrule("run", *args, "--replay", status=1)
     assert (result.stdout, result.stderr.partition(":")[0]) == ("", start)
     assert words in result.stderr
+
+
+@pytest.mark.parametrize("command", [["run", "--replay"], ["estimate"]])
+def test_asking_for_json_where_it_is_always_json_changes_nothing(ferrule, command):
+    call = [*command, "exa#search", "--body", QUERY]
+    assert ferrule(*call, "--json").stdout == ferrule(*call).stdout
+
+
+@pytest.mark.parametrize("command", [["keys", "list"], ["spend"]])
+def test_an_empty_listing_names_the_ledger_that_it_read(ferrule, tmp_path, command):
+    (tmp_path / ".ferrule").mkdir()
+    assert str(tmp_path / ".ferrule/ferrule.db") in ferrule(*command).stderr
 
 
 def test_a_missing_key_names_its_variables(ferrule, vendor):

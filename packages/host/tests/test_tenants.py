@@ -24,6 +24,7 @@ def test_a_first_key_states_the_budget_and_only_the_budget_command_changes_it(do
     assert "ferrule budget" in do("keys", "create", "team", "--unlimited", status=1).stderr
     assert "mart" in do("keys", "create", "team", "--allow", "mrat", status=1).stderr
     assert "team" in do("budget", "taem", "7", status=1).stderr
+    assert "team" in do("keys", "list", "taem", status=1).stderr
     balance = json.loads(do("budget", "team", "7", "--json").stdout)
     assert (balance["budget"]["value"], balance["period"]) == (7_000_000, "month")
     assert [key["name"] for key in json.loads(do("keys", "list", "--json").stdout)] == ["", "bot"]

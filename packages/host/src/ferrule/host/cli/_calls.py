@@ -21,7 +21,7 @@ from .._signals import ending_signals
 from ._access import require_redirected, with_access
 from ._options import endpoint, input_parts, micros, project, read_input
 from ._paging import print_all
-from ._printing import StatusLine, print_json, say
+from ._printing import StatusLine, always_json, print_json, say
 from ._results import print_result
 
 _run_id = click.argument("run_id", metavar="RUN")
@@ -113,6 +113,7 @@ class _Call:
     type=click.Path(dir_okay=False, path_type=Path),
     help="Save the output in this new file, and print the rest of the result.",
 )
+@always_json
 @with_access("scope", "connection", "owned", "relay")
 def run(
     endpoint_id: str,
@@ -176,6 +177,7 @@ def _call_of(run_id: str, access: host.Access) -> _Call:
 
 @click.command(cls=Reporting)
 @_run_id
+@always_json
 @with_access("owned", "relay")
 def resume(run_id: str, access: host.Access) -> None:
     """Wait for a job. RUN is the runId that `run --no-wait` printed."""
@@ -187,6 +189,7 @@ def resume(run_id: str, access: host.Access) -> None:
 
 @click.command(cls=Reporting)
 @_run_id
+@always_json
 @with_access("owned", "relay")
 def stop(run_id: str, access: host.Access) -> None:
     """Stop a job and settle it. RUN is the runId that `run --no-wait` printed."""
@@ -199,6 +202,7 @@ def stop(run_id: str, access: host.Access) -> None:
 @click.command(cls=Reporting)
 @endpoint
 @input_parts
+@always_json
 @project
 def estimate(endpoint_id: str, catalog: host.Catalog, **parts: Any) -> None:
     """Print the most that a call can use and cost. Nothing is sent."""
@@ -211,6 +215,7 @@ def estimate(endpoint_id: str, catalog: host.Catalog, **parts: Any) -> None:
 @input_parts
 @click.option("--force", is_flag=True, help="Replace a fixture of this name.")
 @click.option("--all", "all_pages", is_flag=True, help="Record every page.")
+@always_json
 @with_access("scope", "connection", "owned")
 def record(
     endpoint_id: str, name: str, force: bool, all_pages: bool, access: host.Access, **parts: Any

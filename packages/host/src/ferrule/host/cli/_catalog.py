@@ -11,7 +11,7 @@ from ferrule.core.suggest import nearest
 
 from .. import Catalog
 from ._options import endpoint, project, read_json
-from ._printing import as_json, print_json, print_listing
+from ._printing import always_json, as_json, print_json, print_listing
 
 
 @click.group()
@@ -92,7 +92,7 @@ def categories(as_json: bool, catalog: Catalog) -> None:
 
 @catalog.command(cls=Reporting)
 @endpoint
-@click.option("--json", is_flag=True, expose_value=False, help="The output is JSON either way.")
+@always_json
 @project
 def inspect(endpoint_id: str, catalog: Catalog) -> None:
     """Print an endpoint's doc: its notes, schemas, credentials and prices."""
@@ -104,6 +104,7 @@ def inspect(endpoint_id: str, catalog: Catalog) -> None:
 
 @catalog.command(cls=Reporting)
 @endpoint
+@always_json
 @project
 def seal(endpoint_id: str, catalog: Catalog) -> None:
     """Print all that an engine needs for an endpoint, a resource or a webhook (OWNER@SLUG)."""
@@ -137,7 +138,7 @@ def resources(provider: str | None, as_json: bool, catalog: Catalog) -> None:
 
 @catalog.command("inspect-resource", cls=Reporting)
 @click.argument("resource_id", metavar="ID")
-@click.option("--json", is_flag=True, expose_value=False, help="The output is JSON either way.")
+@always_json
 @project
 def inspect_resource(resource_id: str, catalog: Catalog) -> None:
     """Print a resource's doc: its data, rate card, views and webhooks."""

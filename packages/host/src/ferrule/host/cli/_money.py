@@ -19,7 +19,7 @@ from .._runs import describe
 from .._store import moment, tables
 from ._access import with_store
 from ._options import micros
-from ._printing import as_json, fields, print_csv, print_json, print_listing, say
+from ._printing import always_json, as_json, fields, print_csv, print_json, print_listing, say
 
 _FIGURES = ("calls", "spent", "vendorCost", "markup", "held", "unresolved")
 _STATES = ("held", "running", "accruing", "unresolved", "settled", "freed")
@@ -93,6 +93,8 @@ def spend(
             entry[""] = block * -(-row.spent.value * _BAR // most)
         total = fields(ledger.spend(selection, [])[0]) | {by[0]: "(total)"}
         print_listing([*entries, total], False, *columns, "")
+        if not rows:  # each project has its own
+            say(f"The ledger is {access.database}")
 
 
 def _entry(row: RunRow) -> dict[str, Any]:
@@ -148,7 +150,7 @@ def list_runs(
 
 @runs.command(cls=Reporting)
 @click.argument("run_id", metavar="RUN")
-@click.option("--json", is_flag=True, expose_value=False, help="The output is JSON either way.")
+@always_json
 @with_store
 def show(run_id: str, access: Access) -> None:
     """Print a run with its entries in the ledger."""

@@ -3,6 +3,7 @@
 import base64
 import json
 import os
+import re
 import sys
 from decimal import Decimal
 from pathlib import Path
@@ -129,9 +130,26 @@ def parse_json(option: str, source: str | bytes, *, quoting: bool = True) -> Jso
     except json.JSONDecodeError as error:
         near = f" ({error.doc[error.pos : error.pos + 20]!r})" * quoting
         fault = f"is not JSON: {error.msg} at line {error.lineno}, column {error.colno}{near}"
+        fault += _likely_slip(error, is_argument=isinstance(source, str)) * quoting
     except (ValueError, ArithmeticError) as error:
         fault = f"is refused: {error}"
     raise FerruleError(ErrorCode.INVALID_INPUT, f"{option} {fault}")
+
+
+def _likely_slip(error: json.JSONDecodeError, *, is_argument: bool) -> str:
+    text, rest = error.doc, error.doc[error.pos :]
+    if not text.strip():
+        return ". It is empty."
+    if is_argument and os.path.isfile(text):  # noqa: PTH113, since any text may be here
+        return f". To read that file, write @{text}"
+    # Python 3.13 points at the comma, and earlier ones at what follows it.
+    if re.match(r",\s*[]}]", text[text.rfind(",", 0, error.pos + 1) :]):
+        return ". Remove the comma after the last item."
+    if rest.startswith(("//", "/*", "#")):
+        return ". JSON has no comments."
+    if is_argument and '"' not in text:
+        return """. Write it as '{"name": "value"}', or use @FILE if your shell drops quotes."""
+    return ""
 
 
 def _without_repeats(pairs: list[tuple[str, Json]]) -> dict[str, Json]:

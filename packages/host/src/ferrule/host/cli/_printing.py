@@ -19,6 +19,9 @@ from ferrule.core import Json, Money, jsonvalue
 _BAR = 20
 
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON, not a table.")
+always_json = click.option(
+    "--json", is_flag=True, expose_value=False, help="The output is JSON either way."
+)
 
 
 def print_json(value: object) -> None:

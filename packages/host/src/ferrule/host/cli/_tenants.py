@@ -71,10 +71,15 @@ def create(
 @with_store
 def list_keys(tenant: str | None, as_json: bool, access: Access) -> None:
     """List the keys, without their secrets."""
-    entries = [fields(key) for key in Tenants(access.database).keys(tenant)]
+    tenants = Tenants(access.database)
+    if tenant is not None and tenant not in (names := tenants.names()):
+        raise unknown_id("tenant", tenant, names)
+    entries = [fields(key) for key in tenants.keys(tenant)]
     for entry in () if as_json else entries:
         entry["allow"] = " ".join(entry["allow"])
     print_listing(entries, as_json, "id", "tenant", "name", "cap", "rate", "allow", "revokedAt")
+    if not entries and not as_json:  # each project has its own
+        say(f"The ledger is {access.database}")
 
 
 @keys.command(cls=Reporting)
