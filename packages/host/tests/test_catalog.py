@@ -85,3 +85,22 @@ def test_help_lists_commands_that_all_exist_and_imports_none_of_them(ferrule):
 def test_a_filter_on_a_field_that_no_endpoint_has_is_refused(ferrule):
     refused = ferrule("catalog", "endpoints", "--where", '{"provder": "exa"}', status=1)
     assert refused.stderr.startswith("INVALID_QUERY: an endpoint has no field 'provder'")
+
+
+@pytest.mark.parametrize(
+    "text", ['{"host": {"markup_percent": 10}}', "  host :\r\n    markup_percent: 10\r\n"]
+)
+def test_prices_are_found_in_a_folder_with_no_connectors_however_they_are_written(
+    ferrule, tmp_path, text
+):
+    def estimate(**more):
+        return ferrule("estimate", "exa#search", "--body", '{"query": "x"}', **more)
+
+    (tmp_path / "config.yml").write_text("host: example.org\nproviders: [another]\n")
+    assert '"value": 7000' in estimate().stdout
+    (file := tmp_path / "config.yml").write_text(text)
+    assert '"value": 7700' in estimate().stdout
+    file.write_text(text, encoding="utf-16")
+    assert "UTF-8" in estimate(status=1).stderr
+    file.rename(tmp_path / "config.yaml")
+    assert "rename" in estimate(status=1).stderr

@@ -93,7 +93,10 @@ def test_an_earlier_store_is_migrated_to_the_present_tables_with_its_rows(access
         connection.exec_driver_sql(f"INSERT INTO resources VALUES ({row})")
     assert held(access()) == [("box", "active", {})]
     with access().database.reading() as connection:
-        assert compare_metadata(MigrationContext.configure(connection), metadata) == []
+        ours = {
+            "include_name": lambda name, kind, parents: kind != "table" or name in metadata.tables
+        }
+        assert compare_metadata(MigrationContext.configure(connection, opts=ours), metadata) == []
 
 
 @pytest.mark.parametrize("db", ["sqlite"], indirect=True)

@@ -1,5 +1,6 @@
 """The fixture format: an input, and the exchanges that it led to. It holds no credential."""
 
+import json
 from decimal import Decimal
 from pathlib import Path
 from typing import Self
@@ -87,7 +88,11 @@ class Fixture(_Stored):
     def read(cls, file: Path) -> Self:
         try:
             decoder = msgspec.json.Decoder(cls, float_hook=Decimal)
-            return decoder.decode(file.read_text(encoding="utf-8-sig"))
+            try:
+                return decoder.decode(text := file.read_text(encoding="utf-8-sig"))
+            except msgspec.DecodeError:
+                json.loads(text, parse_int=str)  # whose complaint names a line and a column
+                raise
         except UnicodeDecodeError:
             raise EngineError(ErrorCode.BAD_FIXTURE, f"{file}: save it as UTF-8") from None
         except (OSError, ValueError, RecursionError) as error:

@@ -36,6 +36,7 @@ from ._settings import Settings
 if TYPE_CHECKING:
     from ._search import SearchIndex
 
+_OUR_WORDS = {name.encode() for name in Policy.__struct_fields__ if "_" in name} | {b"instance_of"}
 _SEPARATOR = re.compile("[#/@]")
 
 
@@ -56,9 +57,17 @@ def _is_project(root: Path) -> bool:
     """Prices for the shipped connectors need no `connectors/`, and must not go unread."""
     if (root / "connectors").is_dir() or (root / ".ferrule").is_dir():
         return True
-    with contextlib.suppress(OSError):
-        text = (root / "config.yml").read_text(encoding="utf-8-sig", errors="replace")
-        return bool(re.search(r"^host: *(\{|#|$)", text, re.MULTILINE))
+    # Other programs have a file of this name too. One that may be ours is left to its reader.
+    for name in ("config.yml", "config.yaml"):
+        with contextlib.suppress(OSError):
+            text = (root / name).read_bytes().replace(b"\0", b"")
+            words = set(re.findall(rb"\w+", text))
+            if name == "config.yml" and re.search(rb"(?m)^(\xef\xbb\xbf)?host: *(\{|#|\r?$)", text):
+                return True
+            if words & _OUR_WORDS or (
+                words >= {b"host", b"providers"} and words & {b"prices", b"holds"}
+            ):
+                return True
     return False
 
 

@@ -51,7 +51,7 @@ class Client:
         if not (key and key.isascii() and key.isprintable()):
             raise FerruleError(ErrorCode.UNAUTHORIZED, "a host needs a key: set FERRULE_KEY")
         try:
-            self._url = "".join(split_url(url)).rstrip("/")
+            self._url = "".join(split_url(url)).rstrip("/").removesuffix("/mcp")
         except ValueError as error:
             raise FerruleError(ErrorCode.BAD_CONFIG, f"the host's URL {error}") from None
         self._headers = {"Authorization": f"Bearer {key}", "Content-Type": "application/json"}

@@ -19,6 +19,7 @@ from ._tenants import Caller
 from ._wire import Holdings, Match, Matches, Run, RunError, Spending
 
 _LOG = logging.getLogger("ferrule.host")
+_PARTS = ". An input is an object with any of `body`, `queryParams`, `pathParams` and `headers`."
 
 
 class Desk:
@@ -62,7 +63,8 @@ class Desk:
             try:
                 arguments = msgspec.convert(given, OPERATIONS[name].arguments, strict=False)
             except ValueError as error:
-                raise FerruleError(ErrorCode.INVALID_INPUT, str(error)[:500]) from None
+                hint = _PARTS if str(error).endswith("at `$.input`") else ""
+                raise FerruleError(ErrorCode.INVALID_INPUT, str(error)[:500] + hint) from None
             if own := getattr(self, f"_{name}", None):
                 reply = await own(arguments)
             else:

@@ -30,6 +30,8 @@ def read_docs(location: str) -> dict[str, SealableDoc]:
             bundle = Bundle.from_json(path.read_bytes().removeprefix(b"\xef\xbb\xbf"))
         except OSError as error:
             raise FerruleError(ErrorCode.FILE_ERROR, f"{path}: {error.strerror}") from None
+        except FerruleError as error:
+            raise FerruleError(error.code, f"{path}: {error.message}") from None
     sealed = [*map(bundle.seal, bundle.endpoints), *map(bundle.seal_resource, bundle.resources)]
     return {unit.doc.id: unit.doc for unit in sealed} | bundle.webhooks()
 
