@@ -1,4 +1,6 @@
 import json
+
+import pytest
 import shutil
 import subprocess
 import sys
