@@ -171,6 +171,14 @@ async def test_saperlys_own_fields_are_in_no_output_not_even_an_error(load, vend
 
 
 @pytest.mark.parametrize(
+    "figures", [["balanceCents", "requestedCents"], ["limitCents", "priorSpendCents"]]
+)
+async def test_saperlys_refusal_for_money_does_not_show_the_accounts(load, vendor, figures):
+    vendor.answers({"_tag": "Refused"} | dict.fromkeys(figures, 1234), 402)
+    assert (await load("saperly#place-calls").run(CALL)).output == {"_tag": "Refused"}
+
+
+@pytest.mark.parametrize(
     ("text", "segments"),
     [
         ("a" * 160, 1),

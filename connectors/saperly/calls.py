@@ -74,7 +74,8 @@ def is_priced(call: Json) -> bool:
 @helper
 def has_ended(call: Json) -> bool:
     status = "".join(c for c in str(call.get("status")).lower() if c.isalpha())
-    return status in ("completed", "ended", "failed", "busy", "noanswer", "canceled", "cancelled")
+    unanswered = ("failed", "rejected", "busy", "noanswer", "canceled", "cancelled")
+    return status in ("completed", "ended", *unanswered)
 
 
 @helper

@@ -11,6 +11,8 @@ def public(value: Json, is_connection: bool = False) -> Json:
         return value
     hidden = {"monthlyPriceCents", "currency", "nextChargeAt", "rateCentsPerMin", "costCents"}
     hidden |= {"connectionId", "webhookUrl", "manualSecret", "mcpServers", "externalRefs"}
+    hidden |= {"balanceCents", "limitCents", "priorSpendCents", "requestedCents"}  # in a 402
+    hidden |= {"manualWebhookUrl"}
     return {
         key: public(item, key == "connection")
         for key, item in value.items()

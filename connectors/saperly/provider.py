@@ -8,6 +8,7 @@ from ferrule.core import (
     Price,
     Provider,
     Request,
+    Retry,
     Utils,
     Verify,
     Webhook,
@@ -30,7 +31,11 @@ provider = Provider(
         categories=["telephony"],
         notes=["A number that is not yours answers 404, as does one that does not exist."],
     ),
-    request=Request(base_url="https://api.saperly.com"),
+    request=Request(
+        base_url="https://api.saperly.com",
+        idempotency_header="Idempotency-Key",
+        retry=Retry(within_ms=70_000),  # so that a write which timed out is still sent again
+    ),
     auth=Auth(inject=presets.auth.bearer()),
     output=Output(from_response=present, from_error=present),
     usage=Metering(

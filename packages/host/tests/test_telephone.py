@@ -215,7 +215,7 @@ def test_a_scope_views_verifies_and_releases_only_its_own(run, do, ferrule, opti
         "resources", "release", NUMBER, "num_2", "--scope-key", "other", *options, status=1
     )
     assert refused.stderr.startswith("UNKNOWN_ID")
-    saperly.mishaps["POST /numbers/num_2/release"] = [({}, 500)]
+    saperly.mishaps["POST /numbers/num_2/release"] = [({}, 500)] * 3
     ferrule("resources", "release", NUMBER, "num_2", *options, status=1)
     assert [one["status"] for one in do("resources", "list", "--all", "--json")] == ["active"]
     do("resources", "release", NUMBER, "num_2")
@@ -253,7 +253,10 @@ def test_a_recording_is_its_redirect_and_only_for_the_numbers_owner(run, vendor)
 
 @pytest.mark.parametrize(
     ("mishaps", "connected"),
-    [({"POST /numbers": [None]}, True), ({"POST /numbers/num_2/connection": [None, None]}, False)],
+    [
+        ({"POST /numbers": [(), None]}, True),  # the first is refused for its price
+        ({"POST /numbers/num_2/connection": [None] * 3}, False),
+    ],
 )
 def test_a_purchase_survives_a_lost_reply_and_a_failed_binding(
     run, do, saperly, mishaps, connected
@@ -274,7 +277,7 @@ def test_a_number_above_the_cap_is_not_bought_and_leaves_no_connection(run, sape
 def test_a_purchase_of_unknown_outcome_is_noted_and_recovered_by_its_run_id(
     run, do, ferrule, options, saperly, second
 ):
-    saperly.mishaps["POST /numbers"] = [None, second]
+    saperly.mishaps["POST /numbers"] = [None, second, second]
     lost = ferrule(
         "run", "saperly#provision-numbers", "--body", json.dumps(AGENT), *options, status=1
     )
@@ -367,3 +370,21 @@ def test_resuming_with_the_wrong_store_does_not_hang_up(run, ferrule, options, s
     job = run("place-calls", CALL, "--no-wait")["runId"]
     assert "other.db" in ferrule("resume", job, *options, "--db", "other.db", status=1).stderr
     assert saperly.calls["call_3"]["status"] == "in-progress"
+
+
+BUSY = ({"_tag": "IdempotencyConflict", "message": "It is still being processed."}, 409)
+
+
+def test_a_purchase_that_is_still_under_way_when_it_is_sent_again_is_waited_for(run, saperly):
+    saperly.mishaps["POST /numbers"] = [None, BUSY]
+    assert run("provision-numbers", AGENT)["output"]["id"] == "num_2"
+    assert list(saperly.connections) == ["con_1"]
+
+
+@pytest.mark.parametrize("mishaps", [[None, BUSY, BUSY], [None, ({}, 500), ({}, 500)], [BUSY]])
+def test_a_text_that_may_have_been_sent_is_not_called_free(run, ferrule, options, saperly, mishaps):
+    run("provision-numbers", AGENT)
+    saperly.mishaps["POST /messages"] = list(mishaps)
+    message = json.dumps(CALL | {"body": "Hi"})
+    lost = ferrule("run", "saperly#send-messages", "--body", message, *options, status=1)
+    assert "is unresolved, with $0.025 held" in lost.stderr
