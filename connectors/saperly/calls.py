@@ -26,7 +26,7 @@ from ferrule.core import (
     helper,
 )
 
-from .numbers import NUMBER
+from .numbers import NUMBER, own_numbers
 
 
 class CallBody(Struct, rename="camel", forbid_unknown_fields=True):
@@ -40,11 +40,6 @@ THROUGH_ITS_NUMBER = Bindings(reads=[Binding(id=NUMBER)])
 @helper
 async def read_call(call_id: str, utils: LiveUtils) -> HttpResult:
     return await utils.http("GET", "/calls/{id}", path_params={"id": call_id})
-
-
-@helper
-async def own_numbers(utils: LiveUtils) -> list[str]:
-    return [number.external_id for number in await utils.resources.owned("saperly/phone-number")]
 
 
 @helper

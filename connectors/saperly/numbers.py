@@ -29,6 +29,11 @@ class NumberReference(Struct, rename="camel", forbid_unknown_fields=True):
 
 
 @helper
+async def own_numbers(utils: LiveUtils) -> list[str]:
+    return [number.external_id for number in await utils.resources.owned("saperly/phone-number")]
+
+
+@helper
 def snapshot(number: Json, before: Json) -> Json:
     """The stored data of a number as Saperly describes it, over what was known `before`."""
     fields = ("phoneNumber", "country", "numberType")

@@ -23,7 +23,7 @@ def signed(event, payload, delivery="dlv_1", age=0):
 
 class Saperly:
     def __init__(self, server):
-        self.numbers, self.connections, self.calls = {}, {}, {}
+        self.numbers, self.connections, self.calls, self.messages = {}, {}, {}, {}
         self.monthly_cents = 200
         #: By "METHOD /path", answers to give first. None drops the connection after acting.
         self.mishaps = {}
@@ -73,10 +73,19 @@ class Saperly:
                 call = {"numberId": body["fromNumberId"], "to": body["to"], "rateCentsPerMin": 28}
                 return self._add(self.calls, "call", call | {"status": "in-progress"})
             case "POST /messages":
-                return self._add({}, "msg", {"to": body["to"], "status": "queued"})
+                message = {"numberId": body["fromNumberId"], "to": body["to"], "status": "queued"}
+                return self._add(self.messages, "msg", message)
+            case "GET /calls":
+                return list(self.calls.values()), 200
+            case "GET /messages":  # it ignores the filter, on which no scope's privacy may rest
+                return list(self.messages.values()), 200
+            case "GET /languages":
+                return [{"code": "en", "name": "English"}], 200
+            case "GET /voices":
+                return [{"id": "v_1", "name": "Calm", "gender": "female", "language": "en-US"}], 200
             case _ if found is None:
                 return {"error": "not found"}, 404
-            case "POST /numbers/ID/connection":
+            case "POST /numbers/ID/connection" | "PATCH /connections/ID":
                 found.update(body)
             case "POST /numbers/ID/release":
                 found["releasedAt"] = "2027-01-01T00:00:00Z"
@@ -84,6 +93,8 @@ class Saperly:
                 del self.connections[name]
             case "POST /calls/ID/end":
                 self.end(name, 61)
+            case "GET /calls/ID/transcript":
+                return {"turns": [{"role": "assistant", "text": "Hello."}]}, 200
             case "GET /calls/ID/recording":
                 return b"", 302, {"Location": f"https://recordings.example/{name}.mp3"}
         return found, 200

@@ -239,6 +239,42 @@ def test_a_file_stands_in_for_what_is_owned_but_a_purchase_is_still_stored(
     )
 
 
+def test_a_scope_lists_and_reads_the_calls_and_texts_of_its_own_numbers_alone(run, vendor):
+    for scope, number in [("local", "num_2"), ("other", "num_6"), ("local", "num_10")]:
+        sender = CALL | {"fromNumberId": number}
+        run("provision-numbers", AGENT, "--scope-key", scope)
+        run("place-calls", sender, "--no-wait", "--scope-key", scope)
+        run("send-messages", sender | {"body": "Hi"}, "--scope-key", scope)
+    for kind in ("calls", "messages"):
+        for body, numbers in [({}, ["num_2", "num_10"]), ({"numberId": "num_10"}, ["num_10"])]:
+            listed = run(f"list-{kind}", body)["output"][kind]
+            assert [one["numberId"] for one in listed] == numbers
+        assert run(f"list-{kind}", {"numberId": "num_6"}, status=1)["httpStatus"] == 404
+        assert run(f"list-{kind}", {}, "--scope-key", "third")["output"] == {kind: []}
+    assert run("call-transcripts", {"callId": "call_3"})["output"]["turns"]
+    assert run("call-transcripts", {"callId": "call_7"}, status=1)["httpStatus"] == 404
+    assert "GET /calls/call_7/transcript" not in vendor.routes
+
+
+def test_only_its_owner_changes_a_numbers_agent(run, ferrule, options, saperly, vendor):
+    run("provision-numbers", AGENT)
+    change = {"numberId": "num_2", "voiceId": "v_1"}
+    assert run("update-numbers", change, "--scope-key", "other", status=1)["httpStatus"] == 404
+    assert "tts" not in saperly.connections["con_1"]
+    agent = AGENT | {"mode": "hosted", "tts": {"voiceId": "v_1"}}
+    assert run("update-numbers", change)["output"] == {"id": "num_2", "connection": agent}
+    assert [s.json for s in vendor.seen if s.method == "PATCH"] == [{"tts": {"voiceId": "v_1"}}]
+    command = ["run", "saperly#update-numbers", "--body", '{"numberId": "num_2"}', *options]
+    assert ferrule(*command, status=1).stderr.startswith("INVALID_INPUT")
+
+
+def test_a_sync_brings_the_stored_number_up_to_date(run, do, saperly):
+    run("provision-numbers", AGENT)
+    saperly.numbers["num_2"]["numberType"] = "toll_free"
+    do("run", "saperly#sync-numbers", "--path-params", '{"numberId": "num_2"}')
+    assert run("list-numbers", {})["output"]["numbers"][0]["numberType"] == "toll_free"
+
+
 def test_a_recording_is_its_redirect_and_only_for_the_numbers_owner(run, vendor):
     for scope in ("local", "other"):
         run("provision-numbers", AGENT, "--scope-key", scope)

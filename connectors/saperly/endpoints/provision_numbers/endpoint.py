@@ -1,7 +1,7 @@
 from decimal import Decimal
 from typing import Annotated, Literal
 
-from msgspec import UNSET, Meta, Struct, UnsetType
+from msgspec import UNSET, Meta, UnsetType
 
 from ferrule.core import (
     Bindings,
@@ -25,6 +25,7 @@ from ferrule.core import (
     helper,
 )
 
+from ...agents import Instructions, Name, Speech, agent
 from ...numbers import NUMBER, snapshot
 from ...writes import write
 
@@ -33,27 +34,14 @@ Cap = Annotated[
 ]
 
 
-class Body(Struct, rename="camel", forbid_unknown_fields=True):
-    name: Annotated[str, Meta(min_length=1, description="A name for the voice agent.")]
-    instructions: Annotated[str, Meta(min_length=1, description="How it should answer calls.")]
+class Body(Speech, kw_only=True):
+    name: Name
+    instructions: Instructions
     country: Annotated[str, Meta(pattern="^[A-Z]{2}$")] = "US"
     number_type: Literal["local", "toll_free"] = "local"
     area_code: str | UnsetType = UNSET
-    language: str | UnsetType = UNSET
-    voice_id: str | UnsetType = UNSET
-    model: str | UnsetType = UNSET
     max_monthly_cents: Cap = 1000
     max_upfront_cents: Cap = 500
-
-
-@helper
-def agent(wish: Json, utils: Utils) -> Json:
-    settings = utils.json.pick(wish, ["name", "instructions", "language"]) | {"mode": "hosted"}
-    if "voiceId" in wish:
-        settings["tts"] = {"voiceId": wish["voiceId"]}
-    if "model" in wish:
-        settings["llm"] = {"kind": "managed", "model": wish["model"]}
-    return settings
 
 
 @helper
@@ -98,7 +86,8 @@ async def start(data: Step, utils: LiveUtils) -> Completed:
     monthly, upfront = quote.body["customerMonthlyCents"], quote.body["customerUpfrontCents"]
     if refusal := too_dear(wish, monthly, upfront):
         return refusal
-    made = await write(data, utils, "connection", "/connections", agent(wish, utils))
+    hosted = agent(wish, utils) | {"mode": "hosted"}
+    made = await write(data, utils, "connection", "/connections", hosted)
     if not made.ok:
         return Completed(made.status, made.body)
     connection = utils.json.str(made.body, "$.id")
