@@ -15,7 +15,7 @@ from click.testing import CliRunner
 from msgspec.structs import replace
 
 from ferrule.compiler import diff_catalogs, publish
-from ferrule.core import OAuthDoc, RunInput
+from ferrule.core import ConsentDoc, OAuthDoc, RunInput
 from ferrule.engine import DirectTransport, Engine, PublishedCatalog
 from ferrule.host import Catalog, read_docs
 from ferrule.host.cli import main
@@ -23,6 +23,12 @@ from ferrule.host.cli import main
 ROOT = Path(__file__).parents[1]
 TAG = "catalog-v1.2.3"
 OAUTH = OAuthDoc(grant="client_credentials", token_url="https://other.example/token")
+WITH_QUERY = replace(OAUTH, token_url=f"{OAUTH.token_url}?policy=a")
+REVOKING = replace(
+    OAUTH,
+    token_url="https://login.eveonline.com/token",
+    consent=ConsentDoc(authorize_url="https://a.example", revoke_url="https://revoke.example"),
+)
 SOURCE = "connectors/acme/endpoints/search/endpoint.py"
 
 
@@ -157,6 +163,8 @@ def test_a_diff_tells_what_breaks_callers_and_which_prices_changed(project, befo
         ("exa#search", "output.exact_numbers", True, "breaking", "exact"),
         ("exa#search", "request.method", "PUT", "changed", "PUT /search, not POST /search"),
         ("exa#search", "auth.oauth", OAUTH, "breaking", "go to https://other.example"),
+        ("exa#search", "auth.oauth", WITH_QUERY, "breaking", "go to https://other.example"),
+        ("esi#roles", "auth.oauth", REVOKING, "breaking", "go to https://revoke.example"),
         ("@", "verify.encoding", "base64", "breaking", "deliveries"),
     ],
 )

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import Literal, TypeAlias
 
 import msgspec
+from packaging.version import Version
 
 from ferrule.core import EndpointDoc, Price, ResourceDoc, SealableDoc, WebhookDoc, jsonvalue
 from ferrule.core.http import split_url
@@ -51,7 +52,7 @@ def _compare(old: SealableDoc, new: SealableDoc) -> _Found:
             f"its fractions are {'exact' if new.output.exact_numbers else 'floats'}",
         )
     if old.min_engine_version != new.min_engine_version:
-        is_later = _number(new.min_engine_version) > _number(old.min_engine_version)
+        is_later = Version(new.min_engine_version) > Version(old.min_engine_version)
         yield "breaking" if is_later else "changed", f"it needs engine {new.min_engine_version}"
     for header in sorted(set(old.output.headers) - set(new.output.headers)):
         yield "breaking", f"its result no longer has the header {header}"
@@ -78,8 +79,9 @@ def _compare(old: SealableDoc, new: SealableDoc) -> _Found:
 
 
 def _origins(doc: SealableDoc) -> set[str]:
-    urls = [doc.request.url, *([doc.auth.oauth.token_url] if doc.auth.oauth else [])]
-    return {split_url(url)[0] for url in urls}
+    oauth, consent = doc.auth.oauth, doc.auth.consent
+    urls = [doc.request.url, oauth and oauth.token_url, consent and consent.revoke_url]
+    return {split_url(url.partition("?")[0])[0] for url in urls if url}
 
 
 def _endpoint(old: EndpointDoc, new: EndpointDoc) -> _Found:
@@ -127,10 +129,6 @@ def _price(price: Price | None) -> str:
         return "no price"
     blocks = f" for each started {price.every}" if price.every else ""
     return f"${price.dollars}{f' per {price.per}' if price.per else blocks}"
-
-
-def _number(version: str) -> list[int]:
-    return list(map(int, version.split(".")))
 
 
 def _text(value: object) -> str:
