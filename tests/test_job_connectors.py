@@ -164,6 +164,11 @@ async def test_a_saperly_call_that_does_not_end_is_unresolved(load, vendor, slep
     assert (len(vendor.seen), sum(slept)) == (12, 27)
 
 
+async def test_a_saperly_call_that_was_rejected_is_over_and_free(load, vendor):
+    vendor.answers_in_turn({"id": "c"}, *[{"status": "rejected"}] * 25, {"costCents": 28})
+    assert (await load("saperly#place-calls").run(CALL)).usage.units == {"call-second": 0}
+
+
 async def test_saperlys_own_fields_are_in_no_output_not_even_an_error(load, vendor):
     vendor.answers({"error": {"costCents": 1, "connection": {"id": "c", "manualSecret": "s"}}}, 403)
     result = await load("saperly#send-messages").run(RunInput(body=CALL.body | {"body": "Hi"}))

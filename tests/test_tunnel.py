@@ -47,7 +47,8 @@ def test_a_tunnel_leads_to_the_listener_and_ends_with_it(
 ):
     process, said = start(program, f"{prints}\nexec /bin/sleep 60", "--execute"), ""
     while "Listening" not in said:
-        assert (line := process.stderr.readline()), said
+        line = process.stderr.readline()
+        assert line, said
         said += line
     assert f"Give this URL to saperly: {address}/hooks/saperly/number-events" in said
     pid, *given, local = (tmp_path / "started").read_text().split()
