@@ -1,4 +1,4 @@
-"""What an `auth.inject` preset implies: the credential's fields, and where tokens come from."""
+"""A credential's fields, as declared or as a preset implies them, and where tokens come from."""
 
 import inspect
 import re
@@ -9,12 +9,34 @@ import msgspec
 
 from ferrule.core import AppliedPreset, CredentialField, OAuthDoc, presets
 from ferrule.core.http import split_url
+from ferrule.core.schema import Schema, SchemaError
+
+from ._shapes import schema_of
 
 _BY_FACTORY = {inspect.unwrap(getattr(presets.auth, name)): name for name in presets.auth.__all__}
 
 
 def _name(inject: object) -> str | None:
     return _BY_FACTORY.get(inject.factory) if isinstance(inject, AppliedPreset) else None
+
+
+def credential_fields(shape: Any) -> list[CredentialField]:
+    """Credentials come from variables, so their shape is an object of plain strings."""
+    schema = Schema(schema_of(shape))
+    if not (fields := schema.fields()):
+        raise SchemaError(["it has no fields: for no credential, use `presets.auth.none()`"])
+    for name, field in fields.items():
+        rules = dict(field) if isinstance(field, dict) else {}
+        for annotation in ("title", "description", "format"):
+            rules.pop(annotation, None)
+        if rules not in ({"type": "string"}, {"type": "string", "minLength": 1}):
+            raise SchemaError([f"`{name}` must be a plain string, with no default or constraint"])
+        if not (name.isascii() and name.replace("-", "_").isidentifier()):
+            raise SchemaError([f"`{name}` cannot be part of an environment variable's name"])
+    return [
+        CredentialField(name, name not in schema.required(), field.get("description"))
+        for name, field in fields.items()
+    ]
 
 
 def implied_fields(inject: Any) -> list[CredentialField]:

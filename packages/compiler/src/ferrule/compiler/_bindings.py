@@ -10,8 +10,6 @@ from ferrule.core.suggest import nearest
 from ._intake import Leaf, values
 from ._layers import Layers
 
-_PURPOSES = ("provisions", "uses", "updates", "releases", "reads")
-
 
 def bindings_doc(
     layers: Layers, inputs: Mapping[str, Any], resources: Mapping[str, Any] | None
@@ -19,7 +17,7 @@ def bindings_doc(
     """`inputs` has the schemas of the input's parts, and `resources` those of the provider's."""
     add, aliases = layers.intake.problems.add, set()
     purposes: dict[str, list[BindingDoc]] = {}
-    for purpose in _PURPOSES:
+    for purpose in BindingsDoc.__struct_fields__:
         for leaves in layers.get(f"resources.{purpose}") or ():
             fields, site = values(leaves), leaves["id"].site
             if resources is not None and fields["id"] is not None and fields["id"] not in resources:

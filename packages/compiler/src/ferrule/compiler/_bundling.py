@@ -28,7 +28,6 @@ from ._config import Defaults
 from ._fusion import Fusion
 from ._intake import Intake, Leaves
 from ._layers import Layers
-from ._names import check_slug
 from ._problems import Problems
 from ._resources import check_resource, check_webhooks, resource_doc, webhook_docs
 from ._version import __version__
@@ -106,12 +105,8 @@ class Bundling:
             return
         if (name := shared["name"].value) is None:
             return
-        try:
-            check_slug(name)
-        except ValueError as rule:
-            message = f"{name!r} cannot be a provider's name"
-            self._problems.add(shared["name"].site, message, str(rule))
         self._providers[name] = Layers(self._intake, shared, {}, provider.site)
+        self._providers[name].require_slug("name", name, "a provider's name")
         check_webhooks(self._providers[name])
 
         schemas = {}

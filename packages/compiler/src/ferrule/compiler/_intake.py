@@ -7,14 +7,15 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 
 import msgspec
 
-from ferrule.core import STYLES_BY_PLACE, Definition, Json, Site, jsonpath, jsonvalue
-from ferrule.core.http import check_header, split_url
+from ferrule.core import Definition, Json, Site, jsonpath, jsonvalue
 from ferrule.core.schema import Schema, SchemaError, with_shared
 
+from ._auth import credential_fields
 from ._hooks import Hooks
 from ._problems import Problems
-from ._shapes import credential_fields, schema_of
+from ._shapes import schema_of
 from ._sources import Sources
+from ._values import checked_value, remedy_for
 
 
 class Leaf(NamedTuple):
@@ -122,13 +123,13 @@ class Intake:
                 return schema_of(value)
             if field.kind is Any:
                 return self._schema(value, is_input=name.startswith("input."))
-            return _data(name, value, field.kind)
+            return checked_value(name, value, field.kind)
         except SchemaError as error:
             for problem in error.problems:
                 remedy = "Change the schema: a rule that cannot be enforced is never dropped."
                 self.problems.add(site, f"in `{name}`, {problem}", remedy)
         except (ValueError, TypeError, jsonpath.PathError) as error:
-            self.problems.add(site, f"`{name}` is not valid: {error}", _REMEDIES.get(name, _REMEDY))
+            self.problems.add(site, f"`{name}` is not valid: {error}", remedy_for(name))
         return None
 
     def _schema(self, shape: Any, is_input: bool) -> dict[str, Any]:
@@ -139,56 +140,3 @@ class Intake:
                 schema.check_defaults()
             self._enforceable.add(key)
         return source
-
-
-_REMEDY = "Give a value of the type that the field declares."
-_REMEDIES = {
-    "usage.prices": 'Map each unit to a Price with dollars as a string: Price(dollars="0.001").',
-    "request.base_url": 'Write an origin and any path prefix: "https://api.acme.example/v1".',
-    "request.path": 'Write a path such as "/users/{id}". Fixed parameters go in `query`.',
-    "request.headers": "Give each header once, as a name and a one-line string.",
-    "usage": "Give a RateCard, with amounts as ints or strings, or `resource_usage.free()`.",
-    "every_ms": "Read a meter at most once an hour: 3_600_000 or more.",
-    "meta.summary": "Keep it to one line. Longer text goes in `description`.",
-}
-
-
-def _data(name: str, value: Any, kind: Any) -> Any:
-    # A Struct's constructor checks nothing, and `convert` trusts an instance.
-    value = msgspec.convert(msgspec.to_builtins(value), kind)
-    jsonvalue.encode(value)  # refuses a lone surrogate
-    if name == "request.base_url":
-        split_url(value)
-    elif name == "request.path":
-        if "://" in value:
-            raise ValueError("it is a whole URL; the origin belongs in `base_url`")
-        if {".", ".."} & set(split_url(f"https://host/{value}")[1].split("/")):
-            raise ValueError("it has a `.` or `..` segment")
-    elif name == "request.headers":
-        for header, text in value.items():
-            check_header(header, text or "")
-        if len({header.lower() for header in value}) < len(value):
-            raise ValueError("two names differ only in case")
-    elif name == "request.content_type":
-        check_header("Content-Type", value)
-    elif name == "request.idempotency_header":
-        check_header(value, "")
-    elif name == "request.styles":
-        for key, style in value.items():
-            if (place := key.partition(".")[0]) not in STYLES_BY_PLACE or place == key:
-                raise ValueError(
-                    f"{key!r} is not PLACE.name, with one of {', '.join(STYLES_BY_PLACE)}"
-                )
-            if style.style not in STYLES_BY_PLACE[place]:
-                raise ValueError(f"{key} can be {', '.join(STYLES_BY_PLACE[place])}")
-            check_header("Content-Type", style.content_type or "")
-    elif name == "paging":
-        for path in (value.items, getattr(value, "last_item", None) or "$"):
-            jsonpath.steps(path)
-        for place in value.places():
-            jsonpath.steps(place) if place.startswith("$") else check_header(place, "")
-    elif name == "schemas":
-        jsonvalue.check(value)
-    elif name == "meta.summary" and len(value.splitlines()) > 1:
-        raise ValueError("it has several lines")
-    return value

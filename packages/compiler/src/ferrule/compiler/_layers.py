@@ -24,6 +24,7 @@ from ferrule.core.http import split_url
 from . import _auth
 from ._config import Defaults
 from ._intake import Intake, Leaves
+from ._names import check_slug
 
 _D = TypeVar("_D", bound=SealableDoc)
 
@@ -71,6 +72,13 @@ class Layers:
                 )
         if "auth.inject" in names:
             self._check_credential_field()
+
+    def require_slug(self, leaf: str, name: str, what: str = "a slug") -> None:
+        try:
+            check_slug(name)
+        except ValueError as rule:
+            site = (self.own or self.provider)[leaf].site
+            self.intake.problems.add(site, f"{name!r} cannot be {what}", str(rule))
 
     def _check_credential_field(self) -> None:
         if self.get("auth.inject") is None:

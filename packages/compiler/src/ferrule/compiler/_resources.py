@@ -17,13 +17,12 @@ from ferrule.core import (
 from ._config import Defaults
 from ._intake import values
 from ._layers import Layers
-from ._names import check_slug
 
 
 def check_resource(layers: Layers) -> None:
     layers.require("request.base_url", "auth.inject")
     if (slug := layers.get("slug")) is not None:
-        _check_slug(layers, "slug", slug)
+        layers.require_slug("slug", slug)
     card, meters = layers.get("usage"), layers.get("reconcile_usage")
     if card is None or meters is None:
         return
@@ -39,7 +38,7 @@ def check_resource(layers: Layers) -> None:
 def check_webhooks(layers: Layers) -> None:
     """Those of a resource or, where `layers` has nothing of its own, of the provider."""
     for slug, leaves in _webhooks(layers).items():
-        _check_slug(layers, "webhooks", slug)
+        layers.require_slug("webhooks", slug)
         layers.require("request.base_url", *["auth.inject"] * ("subscribe" in leaves))
         if layers.own and "subscribe" not in leaves:
             layers.intake.problems.add(
@@ -47,13 +46,6 @@ def check_webhooks(layers: Layers) -> None:
                 f"the webhook {slug!r} is on a resource, so it needs `subscribe`",
                 "Add the hook, or move the webhook to the provider and register it by hand.",
             )
-
-
-def _check_slug(layers: Layers, leaf: str, slug: str) -> None:
-    try:
-        check_slug(slug)
-    except ValueError as rule:
-        layers.report(leaf, f"{slug!r} cannot be a slug", str(rule))
 
 
 def _webhooks(layers: Layers) -> dict[str, Any]:

@@ -7,8 +7,8 @@ from typing import Any
 import msgspec
 from msgspec import inspect as types
 
-from ferrule.core import CredentialField, Json, jsonvalue
-from ferrule.core.schema import Schema, SchemaError
+from ferrule.core import Json, jsonvalue
+from ferrule.core.schema import SchemaError
 
 _DATE = r"\d{4}-(?:0[1-9]|1[0-2])-(?:0[1-9]|[12]\d|3[01])"
 _TIME = r"(?:[01]\d|2[0-3]):[0-5]\d:[0-5]\d(?:\.\d+)?"
@@ -151,22 +151,3 @@ def _spelling(info: types.Type) -> str | None:
     if isinstance(info, types.TimeType):
         return f"^{_TIME}{_ZONES[info.tz]}$"
     return f"^{_SPELLINGS[type(info)]}$" if type(info) in _SPELLINGS else None
-
-
-def credential_fields(shape: Any) -> list[CredentialField]:
-    """Credentials come from variables, so their shape is an object of plain strings."""
-    schema = Schema(schema_of(shape))
-    if not (fields := schema.fields()):
-        raise SchemaError(["it has no fields: for no credential, use `presets.auth.none()`"])
-    for name, field in fields.items():
-        rules = dict(field) if isinstance(field, dict) else {}
-        for annotation in ("title", "description", "format"):
-            rules.pop(annotation, None)
-        if rules not in ({"type": "string"}, {"type": "string", "minLength": 1}):
-            raise SchemaError([f"`{name}` must be a plain string, with no default or constraint"])
-        if not (name.isascii() and name.replace("-", "_").isidentifier()):
-            raise SchemaError([f"`{name}` cannot be part of an environment variable's name"])
-    return [
-        CredentialField(name, name not in schema.required(), field.get("description"))
-        for name, field in fields.items()
-    ]
