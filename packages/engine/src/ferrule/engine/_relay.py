@@ -5,12 +5,9 @@ is, and its status and headers in `Ferrule-Reply`. Anything else is `{"error": {
 """
 
 import json
-import re
-from collections import Counter
 from collections.abc import Awaitable, Callable
 from decimal import Decimal
 from typing import Final
-from urllib.parse import unquote
 
 import msgspec
 from msgspec import UNSET
@@ -24,13 +21,13 @@ from ferrule.core import (
     SealedWebhook,
     jsonvalue,
 )
-from ferrule.core.http import METHODS, OVERRIDES, PLACEHOLDER, check_header, split_url
+from ferrule.core.http import check_header, split_url
 
 from ._errors import EngineError, Sent
 from ._gates import admit
 from ._linking import LinkedUnit
 from ._pooled import Pooled
-from ._request import quote_path
+from ._relay_rules import require_allowed
 from ._transport import HttpRequest, Reply, Transport
 
 RELAY_PATH: Final = "/v1/relay"
@@ -109,7 +106,7 @@ class Relay:
             ask = _read(body)
             unit = self._units.get(ask.doc_hash) or await self._link(ask.doc_hash)
             try:
-                _require_allowed(unit, ask.request)
+                require_allowed(unit, ask.request)
             except ValueError as error:
                 raise _refused(f"{unit.doc.id} does not allow this request: {error}") from None
             reply = await self._transport.execute(unit, ask.request)
@@ -150,33 +147,3 @@ def _read(body: bytes) -> _Ask:
     except (ValueError, ArithmeticError, RecursionError) as error:
         raise _refused(f"this is not a relay request: {error}") from None
     return ask
-
-
-def _require_allowed(unit: LinkedUnit, request: RequestParts) -> None:
-    own = unit.doc.request
-    origin, path = split_url(request.url)
-    if origin != unit.origin or request.url != origin + path:
-        raise ValueError(f"it calls only {unit.origin}")
-    # Decoded, since some servers resolve `a%2F..%2Fb` too.
-    if path != quote_path(path) or {".", ".."} & set(re.split(r"[/\\;]", unquote(path))):
-        raise ValueError("the path is not in its plain form")
-    for name, value in request.headers.items():
-        check_header(name, value)
-        if OVERRIDES.fullmatch(name) and own.headers.get(name) != value:
-            raise ValueError(f"it does not send the header {name}")
-    if own.base_url is not None:
-        if request.method not in METHODS:
-            raise ValueError("the method is not one that hooks can use")
-        return
-    literals = (re.escape(quote_path(text)) for text in PLACEHOLDER.split(unit.path)[::2])
-    is_matrix = any(style.style == "matrix" for style in own.styles.values())
-    value = "[^/]+" if is_matrix else "[^/;]+"
-    if request.method != own.method or not re.fullmatch(value.join(literals), path):
-        raise ValueError(f"it calls only {own.method} {unit.path}")
-    if Counter(p for p in request.query if p[0] in own.query) != Counter(own.query.items()):
-        raise ValueError("its fixed query parameters cannot be changed")
-    declared = unit.schemas.get("input.header_params")
-    free = {own.idempotency_header, *(declared.fields() if declared else ())}
-    fixed = {name: text for name, text in request.headers.items() if name not in free}
-    if "input.to_request" not in unit.hooks and fixed != own.headers:
-        raise ValueError("its headers cannot be changed")

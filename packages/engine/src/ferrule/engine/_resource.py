@@ -1,13 +1,12 @@
 """A loaded resource: what a host can do to an instance of it."""
 
-from collections.abc import Callable
+import functools
 from datetime import UTC, datetime
 from typing import Any
 
 from msgspec.structs import replace
 
 from ferrule.core import (
-    ErrorCode,
     Json,
     MeterReading,
     MeterWindow,
@@ -18,29 +17,14 @@ from ferrule.core import (
 from ferrule.core.suggest import unknown_id
 
 from . import _contracts
-from ._errors import EngineError
 from ._input import invalid
 from ._linking import LinkedUnit
-from ._live import Live, perform
+from ._operations import operate
 from ._transport import Sleep, Transport
 
 
-def iso(moment: datetime) -> str:
+def _iso(moment: datetime) -> str:
     return moment.astimezone(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
-
-
-async def operate(
-    unit: LinkedUnit, live: Live, place: str, data: object, *contract: Callable[..., Any] | Any
-) -> Any:
-    """Run a hook that is safe to repeat, so that any failure in it can be retried."""
-    try:
-        return await perform(unit.hooks[place], data, live, *contract)
-    except EngineError as error:
-        if not error.may_pass():
-            raise
-        raise EngineError(
-            ErrorCode.RESOURCE_OP_FAILED, error.message, sent=error.sent, retriable=True
-        ) from error
 
 
 class LoadedResource:
@@ -51,8 +35,7 @@ class LoadedResource:
     ) -> None:
         self.doc = doc
         self._unit = unit
-        self._transport = transport
-        self._sleep = sleep
+        self._operate = functools.partial(operate, unit, transport, sleep)
 
     async def verify(self, instance: OwnedResource) -> bool:
         """Whether it still exists at the vendor."""
@@ -70,7 +53,9 @@ class LoadedResource:
             "lifecycle.refresh", ResourceOp(instance), _contracts.refreshed, schema
         )
         return (
-            None if data is None else replace(instance, data=data, synced_at=iso(datetime.now(UTC)))
+            None
+            if data is None
+            else replace(instance, data=data, synced_at=_iso(datetime.now(UTC)))
         )
 
     async def view(self, name: str, instance: OwnedResource) -> Json:
@@ -84,7 +69,7 @@ class LoadedResource:
         """All that an estimated line has used between two moments."""
         if line not in self.doc.reconcile_usage:
             raise unknown_id("estimated line", line, self.doc.reconcile_usage)
-        window = MeterWindow(instance, iso(start), iso(end))
+        window = MeterWindow(instance, _iso(start), _iso(end))
         reading: MeterReading = await self._run(
             f"reconcile_usage.{line}.get", window, _contracts.reading
         )
@@ -93,5 +78,4 @@ class LoadedResource:
     async def _run(self, place: str, data: ResourceOp | MeterWindow, *contract: Any) -> Any:
         if data.resource.resource != self.doc.id:
             raise invalid(f"this is an instance of {data.resource.resource}, not of {self.doc.id}")
-        live = Live(self._unit, self._transport, self._sleep)
-        return await operate(self._unit, live, place, data, *contract)
+        return await self._operate(place, data, *contract)

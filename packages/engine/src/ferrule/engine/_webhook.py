@@ -1,5 +1,6 @@
 """A loaded webhook. The engine never listens: a host hands it what arrived."""
 
+import functools
 import os
 import time
 from collections.abc import Mapping
@@ -20,9 +21,8 @@ from . import _contracts, _signatures
 from ._credentials import Credentials, environment_credentials, missing_field
 from ._input import invalid
 from ._linking import LinkedUnit
-from ._live import Live
+from ._operations import operate
 from ._reply import decode_reply
-from ._resource import operate
 from ._transport import Reply, Sleep, Transport
 
 
@@ -38,8 +38,7 @@ class LoadedWebhook:
     ) -> None:
         self.doc = doc
         self._unit = unit
-        self._transport = transport
-        self._sleep = sleep
+        self._operate = functools.partial(operate, unit, transport, sleep)
 
     async def receive(
         self,
@@ -85,9 +84,8 @@ class LoadedWebhook:
         """Register the callback with the vendor. It gives whatever the hook returns."""
         if self.doc.subscribe is None:
             raise invalid(f"{self.doc.id} is registered by hand: give {callback_url} to the vendor")
-        live = Live(self._unit, self._transport, self._sleep)
         data = Subscription(callback_url, instance)
-        return await operate(self._unit, live, "subscribe", data, _contracts.output, ())
+        return await self._operate("subscribe", data, _contracts.output, ())
 
     async def secret(self, credentials: Credentials = environment_credentials) -> str:
         """The signing key. Raises `MISSING_CREDENTIAL`, so a host can ask before it listens."""

@@ -1,0 +1,42 @@
+"""Which requests a relay sends for a doc. Its callers choose the parts, and are not trusted."""
+
+import re
+from collections import Counter
+from urllib.parse import unquote
+
+from ferrule.core import RequestParts
+from ferrule.core.http import METHODS, OVERRIDES, PLACEHOLDER, check_header, split_url
+
+from ._linking import LinkedUnit
+from ._request import quote_path
+
+
+def require_allowed(unit: LinkedUnit, request: RequestParts) -> None:
+    """Raise a `ValueError` that names the rule which `request` breaks."""
+    own = unit.doc.request
+    origin, path = split_url(request.url)
+    if origin != unit.origin or request.url != origin + path:
+        raise ValueError(f"it calls only {unit.origin}")
+    # Decoded, since some servers resolve `a%2F..%2Fb` too.
+    if path != quote_path(path) or {".", ".."} & set(re.split(r"[/\\;]", unquote(path))):
+        raise ValueError("the path is not in its plain form")
+    for name, value in request.headers.items():
+        check_header(name, value)
+        if OVERRIDES.fullmatch(name) and own.headers.get(name) != value:
+            raise ValueError(f"it does not send the header {name}")
+    if own.base_url is not None:
+        if request.method not in METHODS:
+            raise ValueError("the method is not one that hooks can use")
+        return
+    literals = (re.escape(quote_path(text)) for text in PLACEHOLDER.split(unit.path)[::2])
+    is_matrix = any(style.style == "matrix" for style in own.styles.values())
+    value = "[^/]+" if is_matrix else "[^/;]+"
+    if request.method != own.method or not re.fullmatch(value.join(literals), path):
+        raise ValueError(f"it calls only {own.method} {unit.path}")
+    if Counter(p for p in request.query if p[0] in own.query) != Counter(own.query.items()):
+        raise ValueError("its fixed query parameters cannot be changed")
+    declared = unit.schemas.get("input.header_params")
+    free = {own.idempotency_header, *(declared.fields() if declared else ())}
+    fixed = {name: text for name, text in request.headers.items() if name not in free}
+    if "input.to_request" not in unit.hooks and fixed != own.headers:
+        raise ValueError("its headers cannot be changed")
