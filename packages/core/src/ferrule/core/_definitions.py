@@ -13,6 +13,7 @@ from ._pricing import Price
 from ._rate_card import RateCard
 from ._routing import RouteHook, SubscribeHook
 from ._sending import Allowance, RateLimit, Retry, Style
+from ._settings import Text
 from ._verify import Verify
 from .http import Method
 
@@ -20,7 +21,6 @@ from .http import Method
 Shape: TypeAlias = Any
 
 _Milliseconds = Annotated[int, msgspec.Meta(ge=1, le=30 * 86_400_000)]
-_Text = Annotated[str, msgspec.Meta(min_length=1)]
 
 
 class Site(NamedTuple):
@@ -44,16 +44,16 @@ class Definition(msgspec.Struct, frozen=True, kw_only=True):
 class Info(Definition, frozen=True, kw_only=True):
     """What people and agents read. An endpoint inherits `docs_url` and `categories`."""
 
-    display_name: _Text
+    display_name: Text
     #: One line, for listings.
-    summary: _Text
+    summary: Text
     #: The whole capability, for `inspect`.
     description: str | None = None
     docs_url: str | None = None
     #: Ids from the project's `connectors/categories.py`.
     categories: Sequence[str] | None = None
     #: Caveats, one fact each. An endpoint's are added after its provider's.
-    notes: Sequence[_Text] = ()
+    notes: Sequence[Text] = ()
 
 
 class Request(Definition, frozen=True, kw_only=True):
@@ -68,11 +68,11 @@ class Request(Definition, frozen=True, kw_only=True):
     query: Mapping[str, str | None] = {}
     timeout_ms: Annotated[int, msgspec.Meta(ge=1, le=86_400_000)] | None = None
     #: Of the body: JSON, which is the default, a form, multipart, or any other type for raw bytes.
-    content_type: _Text | None = None
+    content_type: Text | None = None
     #: By `queryParams.NAME`, and likewise `pathParams`, `headers`, `cookies` and a form's `body`.
     styles: Mapping[str, Style] = {}
     #: The header by which the vendor knows a repeat. With one, any request can be sent again.
-    idempotency_header: _Text | None = None
+    idempotency_header: Text | None = None
     retry: Retry | None = None
     rate_limit: RateLimit | None = None
     allowances: Sequence[Allowance] | None = None
@@ -114,7 +114,7 @@ class Metering(Definition, frozen=True, kw_only=True):
     #: An upper bound on the usage, from the input alone.
     estimate: EstimateHook | None = None
     #: By unit. An endpoint's are laid over its provider's.
-    prices: Mapping[_Text, Price] = {}
+    prices: Mapping[Text, Price] = {}
     #: For a run whose cost grows with time: how often to run `estimate` again.
     update_estimate_every_ms: _Milliseconds | None = None
 
@@ -144,7 +144,7 @@ class Binding(Definition, frozen=True, kw_only=True):
     #: Where the input names the instance, as in `$.body.numberId`. Its owner alone may call.
     key: str | None = None
     #: Its name in `data.resources`. The default is the last step of `key`.
-    alias: _Text | None = None
+    alias: Text | None = None
     #: For `uses` and `reads`: creates what the run will need, if the scope lacks it.
     ensure: EnsureHook | None = None
 
@@ -215,7 +215,7 @@ class View(Definition, frozen=True, kw_only=True):
     """Something about a resource that is always read live, and never stored."""
 
     read: ResourceHook
-    label: _Text | None = None
+    label: Text | None = None
 
 
 class Meter(Definition, frozen=True, kw_only=True):
@@ -246,6 +246,6 @@ class Resource(Definition, frozen=True, kw_only=True):
 class Category(Definition, frozen=True, kw_only=True):
     """One entry of the closed list in `connectors/categories.py`."""
 
-    id: _Text
-    display_name: _Text
+    id: Text
+    display_name: Text
     description: str | None = None

@@ -8,16 +8,10 @@ from typing import Annotated, TypeAlias
 
 import msgspec
 
+from ._settings import Setting
 
-class _Pages(
-    msgspec.Struct,
-    frozen=True,
-    kw_only=True,
-    rename="camel",
-    omit_defaults=True,
-    forbid_unknown_fields=True,
-    tag_field="kind",
-):
+
+class _Pages(Setting, frozen=True, kw_only=True, tag_field="kind"):
     #: The path to a page's array.
     items: str = "$"
     #: The place of a flag. If it is false, the walk ends whatever else the page says.

@@ -9,8 +9,9 @@ from typing import Annotated, Literal, NamedTuple
 
 import msgspec
 
+from ._settings import Text
+
 _Count = Annotated[int, msgspec.Meta(ge=1, le=10**9)]
-_Name = Annotated[str, msgspec.Meta(min_length=1)]
 _Digits = Annotated[str, msgspec.Meta(pattern=r"^[0-9]{1,18}(\.[0-9]{1,40})?\Z")]
 
 _MONTHS = {"MONTH": 1, "YEAR": 12}
@@ -25,7 +26,7 @@ class _Data(msgspec.Struct, frozen=True, rename="camel", forbid_unknown_fields=T
 class Consumes(_Data, frozen=True):
     """An amount of one priced unit, as an int or in digits. `usd` is worth a dollar."""
 
-    unit: _Name
+    unit: Text
     amount: Annotated[int, msgspec.Meta(ge=0)] | _Digits
 
 
@@ -38,7 +39,7 @@ class FixedLine(_Data, frozen=True, tag_field="kind", tag="FIXED"):
 class Rate(_Data, frozen=True):
     """`consumes`, for `every` of `unit`: 0.02 usd for every 1 GB."""
 
-    unit: _Name
+    unit: Text
     every: _Count
     consumes: Consumes
 
@@ -93,7 +94,7 @@ def _months_later(moment: datetime, months: int) -> datetime:
 
 class RateCard(_Data, frozen=True):
     period: Period
-    lines: Annotated[dict[_Name, FixedLine | EstimatedLine], msgspec.Meta(min_length=1)]
+    lines: Annotated[dict[Text, FixedLine | EstimatedLine], msgspec.Meta(min_length=1)]
 
     def fixed_draw(self, observed: Mapping[str, Consumes]) -> dict[str, Decimal]:
         """The units of a whole period's fixed lines: each the card's, or more if observed."""

@@ -4,16 +4,12 @@ from typing import Annotated, Literal
 
 import msgspec
 
+from ._settings import Setting
+
 _Milliseconds = Annotated[int, msgspec.Meta(ge=1, le=86_400_000)]
 
 
-class _Data(
-    msgspec.Struct, frozen=True, rename="camel", omit_defaults=True, forbid_unknown_fields=True
-):
-    pass
-
-
-class Style(_Data, frozen=True):
+class Style(Setting, frozen=True):
     """How one parameter, or one field of a form, is written. The names are OpenAPI's.
 
     `json` writes the value as JSON text. `file` is a multipart field that is a file, or several.
@@ -55,7 +51,7 @@ STYLES_BY_PLACE = {
 }
 
 
-class Retry(_Data, frozen=True):
+class Retry(Setting, frozen=True):
     """How often a request is tried, where sending it again is safe. One attempt is no retry."""
 
     attempts: Annotated[int, msgspec.Meta(ge=1, le=20)] = 3
@@ -65,14 +61,14 @@ class Retry(_Data, frozen=True):
     within_ms: _Milliseconds | None = None
 
 
-class RateLimit(_Data, frozen=True):
+class RateLimit(Setting, frozen=True):
     """At most `requests` in any `per_ms`, for each credential."""
 
     requests: Annotated[int, msgspec.Meta(ge=1, le=1_000_000)]
     per_ms: _Milliseconds = 1000
 
 
-class Allowance(_Data, frozen=True):
+class Allowance(Setting, frozen=True):
     """A limit that the vendor counts, and of which it tells what is left in the header `remaining`.
 
     With `reserve` or less left, nothing is sent for the seconds in the header `reset`, or else for

@@ -5,35 +5,28 @@ from typing import Annotated, Literal, Self
 
 import msgspec
 
-_Text = Annotated[str, msgspec.Meta(min_length=1)]
+from ._settings import Setting, Text
 
 
-class Verify(
-    msgspec.Struct,
-    frozen=True,
-    kw_only=True,
-    rename="camel",
-    omit_defaults=True,
-    forbid_unknown_fields=True,
-):
+class Verify(Setting, frozen=True, kw_only=True):
     """An HMAC over `payload`, in which `${rawBody}`, `${timestamp}` and `${id}` are filled in."""
 
-    signature_header: _Text
+    signature_header: Text
     payload: str
     #: What stands before each signature, such as `v1=`.
     prefix: str = ""
     #: What stands between the header's entries, where it can hold several.
-    separator: _Text | None = None
+    separator: Text | None = None
     encoding: Literal["hex", "base64"] = "hex"
     algorithm: Literal["sha256", "sha384", "sha512", "sha1"] = "sha256"
     #: The timestamp is in a header of its own, or is the signature header's entry with a prefix.
-    timestamp_header: _Text | None = None
-    timestamp_prefix: _Text | None = None
+    timestamp_header: Text | None = None
+    timestamp_prefix: Text | None = None
     timestamp_unit: Literal["s", "ms"] = "s"
     tolerance_ms: Annotated[int, msgspec.Meta(ge=1, le=86_400_000)] = 300_000
-    id_header: _Text | None = None
+    id_header: Text | None = None
     #: The credential field that holds the key, and how the key is written there.
-    secret: _Text = "webhookSecret"
+    secret: Text = "webhookSecret"
     secret_prefix: str = ""
     secret_encoding: Literal["text", "base64"] = "text"
 

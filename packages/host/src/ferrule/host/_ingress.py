@@ -32,6 +32,7 @@ from ferrule.engine import (
 
 from ._access import Access
 from ._blocking import block
+from ._ledger import provider_of
 from ._runs import Carrier, Host, Order
 from ._store import Deliveries, Holding
 from ._tenants import Caller
@@ -82,7 +83,7 @@ class Ingress:
         if one is None or self.host is None:
             return None
         caller = await self.host.operator(one.scope)
-        return caller if one.resource.partition("/")[0] in caller.credentials else None
+        return caller if provider_of(one.resource) in caller.credentials else None
 
     def _credentials(self, webhook_id: str, account: Caller | None) -> Credentials:
         if account is None or self.host is None:
