@@ -215,7 +215,7 @@ def test_a_scope_views_verifies_and_releases_only_its_own(run, do, ferrule, opti
         "resources", "release", NUMBER, "num_2", "--scope-key", "other", *options, status=1
     )
     assert refused.stderr.startswith("UNKNOWN_ID")
-    saperly.mishaps["POST /numbers/num_2/release"] = [({}, 500)]
+    saperly.mishaps["POST /numbers/num_2/release"] = [({}, 500)] * 3
     ferrule("resources", "release", NUMBER, "num_2", *options, status=1)
     assert [one["status"] for one in do("resources", "list", "--all", "--json")] == ["active"]
     do("resources", "release", NUMBER, "num_2")
@@ -239,6 +239,42 @@ def test_a_file_stands_in_for_what_is_owned_but_a_purchase_is_still_stored(
     )
 
 
+def test_a_scope_lists_and_reads_the_calls_and_texts_of_its_own_numbers_alone(run, vendor):
+    for scope, number in [("local", "num_2"), ("other", "num_6"), ("local", "num_10")]:
+        sender = CALL | {"fromNumberId": number}
+        run("provision-numbers", AGENT, "--scope-key", scope)
+        run("place-calls", sender, "--no-wait", "--scope-key", scope)
+        run("send-messages", sender | {"body": "Hi"}, "--scope-key", scope)
+    for kind in ("calls", "messages"):
+        for body, numbers in [({}, ["num_2", "num_10"]), ({"numberId": "num_10"}, ["num_10"])]:
+            listed = run(f"list-{kind}", body)["output"][kind]
+            assert [one["numberId"] for one in listed] == numbers
+        assert run(f"list-{kind}", {"numberId": "num_6"}, status=1)["httpStatus"] == 404
+        assert run(f"list-{kind}", {}, "--scope-key", "third")["output"] == {kind: []}
+    assert run("call-transcripts", {"callId": "call_3"})["output"]["turns"]
+    assert run("call-transcripts", {"callId": "call_7"}, status=1)["httpStatus"] == 404
+    assert "GET /calls/call_7/transcript" not in vendor.routes
+
+
+def test_only_its_owner_changes_a_numbers_agent(run, ferrule, options, saperly, vendor):
+    run("provision-numbers", AGENT)
+    change = {"numberId": "num_2", "voiceId": "v_1"}
+    assert run("update-numbers", change, "--scope-key", "other", status=1)["httpStatus"] == 404
+    assert "tts" not in saperly.connections["con_1"]
+    agent = AGENT | {"mode": "hosted", "tts": {"voiceId": "v_1"}}
+    assert run("update-numbers", change)["output"] == {"id": "num_2", "connection": agent}
+    assert [s.json for s in vendor.seen if s.method == "PATCH"] == [{"tts": {"voiceId": "v_1"}}]
+    command = ["run", "saperly#update-numbers", "--body", '{"numberId": "num_2"}', *options]
+    assert ferrule(*command, status=1).stderr.startswith("INVALID_INPUT")
+
+
+def test_a_sync_brings_the_stored_number_up_to_date(run, do, saperly):
+    run("provision-numbers", AGENT)
+    saperly.numbers["num_2"]["numberType"] = "toll_free"
+    do("run", "saperly#sync-numbers", "--path-params", '{"numberId": "num_2"}')
+    assert run("list-numbers", {})["output"]["numbers"][0]["numberType"] == "toll_free"
+
+
 def test_a_recording_is_its_redirect_and_only_for_the_numbers_owner(run, vendor):
     for scope in ("local", "other"):
         run("provision-numbers", AGENT, "--scope-key", scope)
@@ -253,7 +289,10 @@ def test_a_recording_is_its_redirect_and_only_for_the_numbers_owner(run, vendor)
 
 @pytest.mark.parametrize(
     ("mishaps", "connected"),
-    [({"POST /numbers": [None]}, True), ({"POST /numbers/num_2/connection": [None, None]}, False)],
+    [
+        ({"POST /numbers": [(), None]}, True),  # the first is refused for its price
+        ({"POST /numbers/num_2/connection": [None] * 3}, False),
+    ],
 )
 def test_a_purchase_survives_a_lost_reply_and_a_failed_binding(
     run, do, saperly, mishaps, connected
@@ -274,7 +313,7 @@ def test_a_number_above_the_cap_is_not_bought_and_leaves_no_connection(run, sape
 def test_a_purchase_of_unknown_outcome_is_noted_and_recovered_by_its_run_id(
     run, do, ferrule, options, saperly, second
 ):
-    saperly.mishaps["POST /numbers"] = [None, second]
+    saperly.mishaps["POST /numbers"] = [None, second, second]
     lost = ferrule(
         "run", "saperly#provision-numbers", "--body", json.dumps(AGENT), *options, status=1
     )
@@ -367,3 +406,21 @@ def test_resuming_with_the_wrong_store_does_not_hang_up(run, ferrule, options, s
     job = run("place-calls", CALL, "--no-wait")["runId"]
     assert "other.db" in ferrule("resume", job, *options, "--db", "other.db", status=1).stderr
     assert saperly.calls["call_3"]["status"] == "in-progress"
+
+
+BUSY = ({"_tag": "IdempotencyConflict", "message": "It is still being processed."}, 409)
+
+
+def test_a_purchase_that_is_still_under_way_when_it_is_sent_again_is_waited_for(run, saperly):
+    saperly.mishaps["POST /numbers"] = [None, BUSY]
+    assert run("provision-numbers", AGENT)["output"]["id"] == "num_2"
+    assert list(saperly.connections) == ["con_1"]
+
+
+@pytest.mark.parametrize("mishaps", [[None, BUSY, BUSY], [None, ({}, 500), ({}, 500)], [BUSY]])
+def test_a_text_that_may_have_been_sent_is_not_called_free(run, ferrule, options, saperly, mishaps):
+    run("provision-numbers", AGENT)
+    saperly.mishaps["POST /messages"] = list(mishaps)
+    message = json.dumps(CALL | {"body": "Hi"})
+    lost = ferrule("run", "saperly#send-messages", "--body", message, *options, status=1)
+    assert "is unresolved, with $0.025 held" in lost.stderr
