@@ -1,11 +1,10 @@
 import json
-
-import pytest
 import shutil
 import subprocess
 import sys
 
 import fastjsonschema
+import pytest
 from authoring import edit
 
 from ferrule.core import RunInput

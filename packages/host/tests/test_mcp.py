@@ -20,7 +20,17 @@ from mcp.client.streamable_http import streamable_http_client
 from ferrule.host._mcp import _endpoint_tools, _tools
 
 FERRULE = str(Path(sys.executable).with_name("ferrule"))
-GENERAL = ["search", "inspect", "estimate", "run", "read_run", "stop_run", "balance"]
+GENERAL = [
+    "search",
+    "inspect",
+    "estimate",
+    "run",
+    "read_run",
+    "stop_run",
+    "balance",
+    "datasets",
+    "query",
+]
 
 
 @contextlib.asynccontextmanager
@@ -169,7 +179,7 @@ async def test_hundreds_of_endpoints_are_still_a_few_tools(site, serving):
     copy = "{instance_of: firecrawl, base_url: 'http://127.0.0.1:9'}"
     site.configure("providers:\n" + "".join(f"  copy{n}: {copy}\n" for n in range(75)))
     async with serving() as api, over_http(api, site.key()) as client:
-        assert len((await client.list_tools()).model_dump_json(exclude_none=True)) < 4000
+        assert len((await client.list_tools()).model_dump_json(exclude_none=True)) < 5000
         assert (await call(client, "search"))["total"] > 300
         found = await call(client, "search", query="copy42 crawl")
     assert found["endpoints"][0]["id"] == "copy42#crawl"

@@ -100,15 +100,11 @@ def _endpoint(old: EndpointDoc, new: EndpointDoc) -> _Found:
         (new.account_wide and not old.account_wide, "tenants need a grant for it"),
         (new.webhook_only and not old.webhook_only, "only a webhook can start it"),
         (old.usage.estimate and not new.usage.estimate, "it has no estimate, so budgets refuse it"),
-        (_polls(new) and not _polls(old), "it is a long run"),
+        (new.is_long_run and not old.is_long_run, "it is a long run"),
         (_gates(new) - _gates(old), "it works only on what the caller owns"),
     ]:
         if is_lost:
             yield "breaking", detail
-
-
-def _polls(doc: EndpointDoc) -> bool:
-    return bool(doc.lifecycle and doc.lifecycle.poll)
 
 
 def _gates(doc: EndpointDoc) -> set[str]:

@@ -297,6 +297,10 @@ class EndpointDoc(SealableDoc, frozen=True, kw_only=True):
     account_wide: bool = False
     webhook_only: bool = False
 
+    @property
+    def is_long_run(self) -> bool:
+        return bool(self.lifecycle and self.lifecycle.poll)
+
 
 class WebhookDoc(SealableDoc, frozen=True, kw_only=True):
     """Its id is that of its provider or resource, then `@` and its slug."""

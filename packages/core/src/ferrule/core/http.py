@@ -42,6 +42,11 @@ def split_url(url: str) -> tuple[str, str]:
     return f"{parts.scheme}://{authority[1].lower()}{port}", parts.path
 
 
+def parse_base(url: str) -> str:
+    """The normal form of a URL that paths are added to. Anything else is a `ValueError`."""
+    return "".join(split_url(url)).rstrip("/")
+
+
 def parse_origin(text: str) -> str:
     """The normal form of a bare origin. Anything else is a `ValueError`."""
     try:

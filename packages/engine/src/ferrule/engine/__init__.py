@@ -14,7 +14,6 @@ from ._linking import LinkedUnit
 from ._loop_thread import LoopThread
 from ._ownership import MemoryResources, ResourceReader, ResourceStore
 from ._paging import MAX_PAGES, Walk
-from ._pipeline import new_run_id
 from ._published import PublishedCatalog
 from ._relay import RELAY_PATH, Relay, RelayTransport
 from ._replay import RecordingTransport, ReplayTransport
@@ -88,5 +87,4 @@ __all__ = [
     "Walk",
     "credential_variables",
     "environment_credentials",
-    "new_run_id",
 ]

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 import msgspec
 
 from ferrule.core import ErrorCode, RequestParts, jsonvalue, published
-from ferrule.core.http import split_url
+from ferrule.core.http import parse_base
 from ferrule.core.suggest import unknown_id
 
 from ._errors import EngineError
@@ -32,7 +32,7 @@ class PublishedCatalog(Pooled):
         self._location = location
         try:
             if "://" in str(location):
-                self._location = "".join(split_url(str(location))).rstrip("/")
+                self._location = parse_base(str(location))
             self._digest: str | None = msgspec.convert(digest, published.Digest | None)
         except ValueError as error:
             raise EngineError(

@@ -21,7 +21,7 @@ from ferrule.core import (
     SealedWebhook,
     jsonvalue,
 )
-from ferrule.core.http import check_header, split_url
+from ferrule.core.http import check_header, parse_base
 
 from ._errors import EngineError, Sent
 from ._gates import admit
@@ -56,7 +56,7 @@ class RelayTransport(Pooled):
     """Sends request parts to the relay at `url`, which adds the credentials."""
 
     def __init__(self, url: str, token: str, *, max_connections: int = 256) -> None:
-        self._url = "".join(split_url(url)).rstrip("/") + RELAY_PATH
+        self._url = parse_base(url) + RELAY_PATH
         self._headers = {"Authorization": f"Bearer {token}", "Content-Type": "application/json"}
         check_header("Authorization", token)
         super().__init__(max_connections)

@@ -15,7 +15,7 @@ from yarl import URL
 
 from ferrule.authority import DatasetInfo, Page
 from ferrule.core import ErrorCode, FerruleError, Json, jsonvalue
-from ferrule.core.http import PLACEHOLDER, split_url
+from ferrule.core.http import PLACEHOLDER, parse_base
 from ferrule.engine import LoopThread
 
 from ._api import LONGEST_WAIT, OPERATIONS, Answer, refused
@@ -51,7 +51,7 @@ class Client:
         if not (key and key.isascii() and key.isprintable()):
             raise FerruleError(ErrorCode.UNAUTHORIZED, "a host needs a key: set FERRULE_KEY")
         try:
-            self._url = "".join(split_url(url)).rstrip("/").removesuffix("/mcp")
+            self._url = parse_base(url).removesuffix("/mcp")
         except ValueError as error:
             raise FerruleError(ErrorCode.BAD_CONFIG, f"the host's URL {error}") from None
         self._headers = {"Authorization": f"Bearer {key}", "Content-Type": "application/json"}

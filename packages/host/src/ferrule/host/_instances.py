@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from ferrule.compiler import Build
 from ferrule.core import ErrorCode, FerruleError, OAuthDoc, doc_hash, intern_schemas
-from ferrule.core.http import split_url
+from ferrule.core.http import parse_base, split_url
 
 
 def instance(source: Build, provider: str, name: str, base_url: str) -> Build:
@@ -23,7 +23,7 @@ def instance(source: Build, provider: str, name: str, base_url: str) -> Build:
         fault = f"{provider} has no base URL of its own to replace"
     if fault or original.base_url is None:
         raise FerruleError(ErrorCode.BAD_CONFIG, f"`host.providers.{name}` in config.yml: {fault}")
-    old, new = original.base_url, "".join(split_url(base_url)).rstrip("/")
+    old, new = original.base_url, parse_base(base_url)
 
     def moved(url: str | None) -> str | None:
         return new + url[len(old) :] if url and f"{url}/".startswith(f"{old}/") else None

@@ -108,5 +108,5 @@ class Offer:
             input=doc.input.parts(),
             output=doc.output.schema or catalog.description(doc.id),
             prices=self.tariff.card(),
-            is_long_run=bool(doc.lifecycle and doc.lifecycle.poll),
+            is_long_run=doc.is_long_run,
         )

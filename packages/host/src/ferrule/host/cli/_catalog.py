@@ -58,7 +58,7 @@ def _list_endpoints(docs: list[EndpointDoc], as_json: bool, given: Json = None) 
             "prices": msgspec.to_builtins(doc.usage.prices),
             "accountWide": doc.account_wide,
             "hasPages": doc.paging is not None,
-            "isLongRun": bool(doc.lifecycle and doc.lifecycle.poll),
+            "isLongRun": doc.is_long_run,
         }
         for doc in docs
     ]
