@@ -1,5 +1,6 @@
 """The index path, cursors, the health gate and pruning, on each back end."""
 
+import functools
 import itertools
 import random
 
@@ -149,3 +150,45 @@ def test_a_dataset_keeps_its_source_so_that_no_sync_overwrites_anothers_data(wor
     world.sync(one := world.grant(), [1], source="acme#a")
     with fails("INVALID_INPUT", "another source"):
         world.begin(one, source="acme#b")
+
+
+def test_a_filter_that_matches_nothing_is_summed_as_nothing(world):
+    world.sync(world.grant(), [1, 2])
+    pages = [world.page(where=one) for one in ({"anyOf": []}, {"not": {"anyOf": []}}, {"not": {}})]
+    assert [(len(page.rows), page.summary.rows) for page in pages] == [(0, 0), (2, 2), (0, 0)]
+
+
+def test_the_largest_filters_are_served_and_a_larger_one_is_refused(world, fails):
+    world.sync(world.grant(), [1, 2, 199])
+    deep = {"id": 1}
+    for n in range(where.MAX_DEPTH - 1):
+        deep = {"not": deep, "id": {"gt": 0}} if n % 2 else {"anyOf": [{"id": 2}, deep]}
+    wide = {"anyOf": [{"id": n} for n in range(2, 2 + where.MAX_CONDITIONS)]}
+    for one in (deep, wide, {"id": {"oneOf": list(range(where.MAX_VALUES))}}):
+        wanted = [n for n in (1, 2, 199) if where.matches(one, {"id": n})]
+        assert world.ids(where=one, sort="id") == wanted
+    with fails("INVALID_QUERY", "at most 200 conditions"):
+        world.page(where={"anyOf": [{"anyOf": [{"id": {"hasAll": []}}] * 200}] * 6})
+
+
+@pytest.mark.parametrize("sort", [None, "-v"])
+def test_a_walk_under_a_broad_filter_gives_each_matching_row_once(world, sort):
+    pick = random.Random(2)
+    rows = [
+        {"id": n, "w": pick.random()} | ({"v": pick.randrange(9)} if n % 3 else {})
+        for n in range(600)
+    ]
+    world.sync(one := world.grant(), rows, kind="append")
+    order = sorted((r for r in rows if "v" in r), key=lambda r: (r["v"], r["id"]))[::-1]
+    order = order + [row for row in rows if "v" not in row] if sort else rows
+    for filter in [
+        {"v": {"ne": 3}, "w": {"gt": 0.8}},
+        {"w": {"gt": 0.1}, "id": {"gte": 0}, "not": {"id": {"between": [20, 570]}}},
+        {"not": {"w": {"lt": 0.97}}, "id": {"gte": 0}},
+    ]:
+        filter = {"allOf": [filter, {"w": {"ne": 2}}]}
+        found = walk(world, limit=4, where=filter, sort=sort)
+        assert [r["id"] for r in found] == [r["id"] for r in order if where.matches(filter, r)]
+    grow, later = functools.partial(world.sync, one, kind="append"), itertools.count(700)
+    found = walk(world, lambda: grow([next(later)]), 5, where={"id": {"gte": 500}})
+    assert [row["id"] for row in found] == list(range(500, 600))

@@ -297,3 +297,28 @@ def test_ten_times_the_items_take_about_ten_times_the_steps(make_world, tmp_path
         return next(counted)
 
     assert 100 < steps(3000) < 12 * steps(300)
+
+
+@pytest.mark.parametrize("sort", [None, "-b"])
+def test_a_walk_of_ten_times_the_rows_takes_about_ten_times_the_steps(make_world, tmp_path, sort):
+    def steps(count):
+        counted = itertools.count()
+
+        def watch(connection, record):
+            connection.set_progress_handler(lambda: next(counted) < 0, 100)
+
+        rows = [
+            {"id": n, "a": n * 37 % 100} | ({"b": n % 7} if n % 2 else {}) for n in range(count)
+        ]
+        (world := make_world(tmp_path / f"{count}.db")).sync(world.grant(), rows)
+        sa.event.listen(sa.Engine, "connect", watch)
+        try:
+            world, query = make_world(world.location), {"a": {"gt": 20}, "id": {"gt": 9}}
+            page = world.page(limit=20, where=query, sort=sort)
+            while page.next_cursor:
+                page = world.page(limit=20, cursor=page.next_cursor, where=query, sort=sort)
+        finally:
+            sa.event.remove(sa.Engine, "connect", watch)
+        return next(counted)
+
+    assert 100 < steps(3000) < 12 * steps(300)

@@ -113,7 +113,7 @@ class Datasets:
             pin = at.datasets()[0] if at else find_pin(connection, user, query)
             generation = plan.require_serving(connection, pin, now)
             if at is None:
-                summary = jsonvalue.encode(Summary(rows=plan.count(connection, pin, generation)))
+                summary = jsonvalue.encode(Summary(rows=plan.count(connection, generation)))
                 provenance = ReportProvenance(
                     state="complete" if pin.is_complete else "partial",
                     principals=[pin.principal],
@@ -121,15 +121,14 @@ class Datasets:
                     pins=[pin],
                 )
                 at = _pins.Pinned(provenance=provenance, summary=msgspec.Raw(summary), query=name)
-            found: list[Any] = []
-            for select in plan.selects(pin, at.last):
-                if len(found) < limit:
-                    found += connection.execute(select.limit(limit - len(found)))
+            total = msgspec.json.decode(at.summary, type=Summary)
+            wanted = min(limit, total.rows - at.offset) if plan.is_counted_exactly else limit
+            found = plan.page(connection, pin, at.last, wanted)
         last = [bytes(part).hex() for part in found[-1][:2]] if found else None
         following, state = _pins.turn_page(self.database, user, cursor, at, len(found), limit, last)
         return Page(
             rows=[jsonvalue.decode(bytes(row.body), exact=True) for row in found],
-            summary=msgspec.json.decode(at.summary, type=Summary),
+            summary=total,
             next_cursor=following,
             page_state=state,
             pin=pin,
@@ -143,7 +142,7 @@ class Datasets:
             plan.require_serving(connection, pin, self.database.now_ms())
 
             def export() -> Generator[list[bytes], None, None]:
-                for select in plan.selects(pin, None):
+                for select in plan.selects(pin):
                     streamed = select.execution_options(yield_per=MAX_PAGE_SIZE)
                     with connection.execute(streamed) as found:
                         for batch in found.partitions(MAX_PAGE_SIZE):
