@@ -192,3 +192,9 @@ def test_a_walk_under_a_broad_filter_gives_each_matching_row_once(world, sort):
     grow, later = functools.partial(world.sync, one, kind="append"), itertools.count(700)
     found = walk(world, lambda: grow([next(later)]), 5, where={"id": {"gte": 500}})
     assert [row["id"] for row in found] == list(range(500, 600))
+
+
+@pytest.mark.parametrize("part", ["dataset", "sort", "connection"])
+def test_text_that_is_not_utf_8_is_an_invalid_query(world, fails, part):
+    with fails("INVALID_QUERY"):
+        world.page(**{part: "\udcff"})

@@ -6,6 +6,7 @@ import io
 import json
 import sqlite3
 from datetime import timedelta
+from decimal import Decimal
 from urllib.parse import parse_qsl, urlsplit
 
 import aiohttp
@@ -18,6 +19,7 @@ from mcp import Client
 from mcp.client.streamable_http import streamable_http_client
 
 from ferrule import host
+from ferrule.core import RunInput
 
 PROVIDER = """
 from ferrule.core import *
@@ -233,3 +235,37 @@ async def test_the_code_flow_passes_against_anothers_authorization_server(
                 "user-1" if has_identity else "account",
                 True,
             )
+
+
+def test_a_faulty_option_is_refused_before_a_page_is_paid_for(sync, vendor, ferrule, site):
+    for odd in ("--identity=a[", "--history-days=nan", '--query-params={"at": "\\ud800"}'):
+        assert sync("--append", odd, status=1).stderr.startswith("INVALID_INPUT")
+    assert vendor.seen == []
+    assert "no consent" in ferrule("connect", "shop", "--for=rows", *site.store, status=2).stderr
+
+
+@pytest.mark.parametrize("field", ["Order ID", "$id"])
+def test_an_identity_is_named_as_the_vendor_spells_it(sync, query, shop, field):
+    shop[:] = [{field: 2, "id": "b"}, {field: 1, "id": "a"}]
+    sync("--identity", field)
+    assert ids(query("--format=jsonl")) == ["a", "b"]
+
+
+def add_endpoint(site, name, more=""):
+    file = {f"endpoints/{name}/endpoint.py": ENDPOINT.format(name, more)}
+    write(site.project / "connectors/shop", file)
+
+
+def test_a_reply_with_no_content_is_no_rows(shop, site, vendor, ferrule):
+    add_endpoint(site, "all")
+    vendor.behave = lambda handler, seen: handler.answer(b"", 204)
+    ferrule("sync", "shop#all", *site.options)
+    assert ferrule("query", "shop#all", *site.store).stderr.startswith("0 rows")
+
+
+async def test_an_input_is_the_same_with_a_float_as_with_its_digits(shop, site):
+    add_endpoint(site, "near", 'input=Input(query_params={"properties": {"km": {}}})')
+    async with host.Host(site.access()) as running:
+        for km in (1.5, Decimal("1.5")):
+            plan = host.SyncPlan("shop#near", RunInput(query_params={"km": km}))
+            assert (await host.sync(running, await running.operator(), plan)).state == "published"

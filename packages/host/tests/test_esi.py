@@ -7,6 +7,7 @@ import socket
 import threading
 import time
 import urllib.request
+import zipfile
 from decimal import Decimal
 from email.utils import formatdate
 
@@ -513,3 +514,21 @@ async def test_an_upgrade_keeps_the_scopes_and_the_account(playing):
         player.login.pilot = PILOT
         await player.connect("wallet", upgrade=str(PILOT))
         assert [(len(one.scopes), one.grant_revision) for one in player.grants()] == [(2, 2)]
+
+
+async def test_an_amount_that_no_double_can_hold_is_no_isk(playing):
+    absurd = Decimal("9" * 4000 + "e900")
+    async with playing() as player:
+        player.esi._check = lambda *reply: None  # ESI's document does not allow it either
+        player.esi.pages["/markets/prices"] = [[{"type_id": 34, "average_price": absurd}]]
+        player.esi.pages[f"{OWN}/wallet"] = [absurd]
+        done = await player.having([asset(1)], capabilities=["assets", "wallet"])
+        assert done["eve-wallet"].startswith("BAD_ROWS")
+        assert await player.items("valueHundredths") == [None]
+
+
+def test_an_archive_that_cannot_be_unpacked_is_named(universe, ferrule, site, tmp_path):
+    with zipfile.ZipFile(file := tmp_path / "sde.zip", "w") as archive:
+        archive.writestr("_sde.jsonl", "{}")
+        archive.getinfo("_sde.jsonl").compress_type = 9  # Deflate64, as Windows packs large files
+    assert ferrule("eve", "import-sde", file, *site.store, status=1).stderr.startswith("FILE_ERROR")

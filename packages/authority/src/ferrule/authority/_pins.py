@@ -51,7 +51,12 @@ read_pinned = msgspec.json.Decoder(Pinned).decode
 
 
 def fingerprint(*query: object) -> str:
-    return hashlib.sha256(_sorted_json(query)).hexdigest()
+    try:
+        return hashlib.sha256(_sorted_json(query)).hexdigest()
+    except UnicodeError:
+        raise FerruleError(
+            ErrorCode.INVALID_QUERY, "the query has text that is not UTF-8"
+        ) from None
 
 
 def _digest(token: str) -> str:

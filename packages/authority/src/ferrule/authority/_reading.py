@@ -66,6 +66,7 @@ class Plan:
                 raise FerruleError(
                     ErrorCode.INVALID_QUERY, f"{query.sort!r} is not a field to sort by"
                 )
+            _index.parse(having)  # it refuses a name that no row can have
             self._sorted_by, self._field = one, _terms.path_field(one.path)
             self._has_field = where.matcher(having)
 

@@ -44,6 +44,10 @@ def begin(
         raise FerruleError(
             ErrorCode.INVALID_INPUT, "an append needs the path to each row's identity"
         )
+    try:
+        jsonpath.steps(spec.identity or "$")
+    except (jsonpath.PathError, ValueError) as error:
+        raise FerruleError(ErrorCode.INVALID_INPUT, f"the identity: {error}") from None
     grants, principal = Grants(connection), None
     if principal_id is not None:
         (

@@ -49,8 +49,8 @@ class Read:
         if self._offer.doc.paging is None:
             if max_cost and self._offer.quote(input).charge.value > max_cost.value:
                 raise FerruleError(ErrorCode.COST_LIMIT, f"the call could pass {max_cost}")
-            output = (await self._page(input, None))[1]
-            rows = output if isinstance(output, list) else [output]
+            run, output = await self._page(input, None)
+            rows = output if isinstance(output, list) else [output] * (run.http_status != 204)
             self.rows = len(rows)
             yield rows
             return

@@ -35,6 +35,8 @@ from ._wire import Run
 #: Hears of a dataset's name, and of how its read stands after each page.
 OnPage: TypeAlias = Callable[[str, Read], object]
 
+_LONGEST_HISTORY_DAYS = 36_500
+
 
 class SyncPlan(msgspec.Struct, frozen=True, rename="camel"):
     endpoint: str
@@ -64,6 +66,15 @@ class Synced(msgspec.Struct, frozen=True, rename="camel", omit_defaults=True):
     cost: Money | None = None
     fresh_until: datetime | None = None
     error: str | None = None
+
+
+def _source(plan: SyncPlan) -> str:
+    """The same whether a fraction is a float, or a `Decimal` as it is from a schedule."""
+    try:
+        given = jsonvalue.canonical(jsonvalue.decode(jsonvalue.encode(plan.input)))
+    except (ValueError, TypeError, RecursionError) as error:
+        raise FerruleError(ErrorCode.INVALID_INPUT, f"the input is not JSON: {error}") from None
+    return f"{plan.endpoint} {jsonvalue.digest(given)[-12:]}"
 
 
 class Feed:
@@ -111,12 +122,11 @@ class Feed:
         cache_seconds: int = 0,
     ) -> Synced:
         """`finish` works on what was staged, and gives notes. `cache_seconds` is a default."""
-        given = jsonvalue.digest(jsonvalue.canonical(msgspec.to_builtins(plan.input)))[-12:]
         name, database = plan.name or plan.endpoint, self._host.access.database
         spec = DatasetSpec(
             name=name,
             kind=plan.kind,
-            source=f"{plan.endpoint} {given}",
+            source=_source(plan),
             identity=plan.identity,
             projections=projections,
         )
@@ -176,6 +186,9 @@ async def sync(host: Host, caller: Caller, plan: SyncPlan, on_page: OnPage | Non
         message = (
             "a dataset's name has up to 200 characters and no space, and is not `eve` or `eve-*`"
         )
+        raise FerruleError(ErrorCode.INVALID_INPUT, message)
+    if not 0 <= (plan.history_days or 0) <= _LONGEST_HISTORY_DAYS:
+        message = f"a history is from 0 to {_LONGEST_HISTORY_DAYS:,} days"
         raise FerruleError(ErrorCode.INVALID_INPUT, message)
     if doc.auth.consent:
         principal = replace(caller, connection=plan.connection).connection_for(doc)

@@ -36,6 +36,7 @@ _T = TypeVar("_T")
 _Id = Annotated[int, msgspec.Meta(ge=0, le=2**63 - 1)]
 _AT_ONCE = 5000
 _LARGEST_QUANTITY = 2**53 - 1
+_BEYOND_A_DOUBLE = 10**311
 _ORIGINAL, _COPY = -1, -2
 _FIRST_STRUCTURE = 10**12
 _SHIPS, _CONTAINER_GROUPS = 6, (12, 340, 448, 649)
@@ -69,7 +70,14 @@ class Balance(msgspec.Struct):
     division: int | None = None
 
     def __post_init__(self) -> None:
-        money.parse_signed(str(self.balance))
+        _within_a_double(money.parse_signed(str(self.balance)))
+
+
+def _within_a_double(hundredths: int) -> int:
+    """ESI's amounts are. A far larger one has more digits than Python will print."""
+    if abs(hundredths) >= _BEYOND_A_DOUBLE:
+        raise money.MoneyError("the amount is too large to be ISK")
+    return hundredths
 
 
 def _checked(rows: Sequence[Json], shape: type[list[_T]]) -> list[_T]:
@@ -101,8 +109,9 @@ def _decoded(row: Json, one: _Blueprint) -> Json:
 def _priced(job: Job, given: list[_Price]) -> Iterator[tuple[int, int, str]]:
     for one in given:
         try:
-            yield job.id, one.type_id, str(money.parse_unsigned(str(one.average_price)))
-        except money.MoneyError:  # it is absent or negative, so the type has no price
+            price = _within_a_double(money.parse_unsigned(str(one.average_price)))
+            yield job.id, one.type_id, str(price)
+        except money.MoneyError:  # it is absent, negative or absurd, so the type has no price
             continue
 
 

@@ -93,7 +93,8 @@ class StaticData:
             else:
                 with zipfile.ZipFile(path) as archive:
                     yield cls(zipfile.Path(archive))
-        except (OSError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+        # A RuntimeError is a password, or a compression that Python lacks.
+        except (OSError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error) as error:
             message = f"{path} cannot be read as the static data's zip file or folder: {error}"
             raise FerruleError(ErrorCode.FILE_ERROR, message) from None
 

@@ -40,6 +40,8 @@ def connect(provider: str, access: host.Access, **options: Any) -> None:
         host.operate(
             access, lambda one, caller: host.connect(one, caller, provider, show, **options)
         )
+    elif options["capabilities"] or options["scopes"] or options["upgrading"]:
+        raise click.UsageError(f"{provider} has no consent flow, so there is nothing to ask for.")
     else:
         host.Connections(access.database).implicit(access.scope, provider, again=True)
     say(f"{provider} is connected to {access.scope}")

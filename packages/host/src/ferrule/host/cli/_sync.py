@@ -1,6 +1,7 @@
 """`ferrule sync` and `ferrule schedules`."""
 
 import contextlib
+import json
 import re
 from collections.abc import Iterator
 from typing import Any
@@ -37,6 +38,14 @@ every = click.option(
 )
 
 
+def _path(field: str) -> str:
+    """Dots walk into objects, as in a filter. A path is left as it is."""
+    if re.match(r"\$($|[.[])", field):
+        return field
+    names = field.split(".")
+    return "$" + "".join(f"[{json.dumps(n)}]" if re.search(r"\s", n) else f".{n}" for n in names)
+
+
 @contextlib.contextmanager
 def showing_progress() -> Iterator[OnPage]:
     progress = PageProgress()
@@ -64,7 +73,7 @@ def print_synced(results: list[host.Synced], as_json: bool) -> None:
 @click.option("--identity", metavar="FIELD", help="What tells rows apart. With --append: id.")
 @click.option(
     "--history-days",
-    type=click.FloatRange(0, 36_500),
+    type=float,
     metavar="N",
     help="How far back the vendor's list reaches.",
 )
@@ -95,7 +104,7 @@ def sync(
         endpoint_id,
         given or RunInput(),
         kind="append" if append else "snapshot",
-        identity=identity and (identity if identity.startswith("$") else f"$.{identity}"),
+        identity=identity and _path(identity),
         connection=access.connection,
         max_cost=None if max_cost is None else Money(value=max_cost),
         **options,
