@@ -198,3 +198,14 @@ def test_a_walk_under_a_broad_filter_gives_each_matching_row_once(world, sort):
 def test_text_that_is_not_utf_8_is_an_invalid_query(world, fails, part):
     with fails("INVALID_QUERY"):
         world.page(**{part: "\udcff"})
+
+
+def test_an_append_that_has_lost_rows_begins_anew(world, fails):
+    world.sync(one := world.grant(), [1, 2], kind="append")
+    world.store.stage(under_way := world.begin(one, kind="append"), [{"id": 1}, {"id": 3}])
+    world.sql("UPDATE generations SET row_count = 3 WHERE state = 'published'")
+    assert verdicts(world)["things of ann (rows)"] == "fail"
+    with fails("STALE_FENCE", "lost"):
+        world.store.publish(under_way)
+    world.sync(one, [2, 3], kind="append")
+    assert (verdicts(world), world.ids()) == ({}, [2, 3])

@@ -532,3 +532,13 @@ def test_an_archive_that_cannot_be_unpacked_is_named(universe, ferrule, site, tm
         archive.writestr("_sde.jsonl", "{}")
         archive.getinfo("_sde.jsonl").compress_type = 9  # Deflate64, as Windows packs large files
     assert ferrule("eve", "import-sde", file, *site.store, status=1).stderr.startswith("FILE_ERROR")
+
+
+async def test_a_sync_after_rows_were_lost_trusts_neither_the_cache_nor_a_304(playing):
+    async with playing() as player:
+        await player.having([asset(1)], [asset(2)])
+        player.site.execute("DELETE FROM dataset_rows WHERE batch = 2")
+        Datasets(player.site.access().database).health(deep=True)
+        assert (await player.inventory())["state"] == "unavailable"
+        assert (await player.sync())["eve-assets"] == "published"
+        assert await player.items() == [1, 2]

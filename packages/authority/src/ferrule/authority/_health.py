@@ -61,6 +61,10 @@ def assess(name: str, generation: Any, now_ms: int, family: Family) -> Health:
     )
 
 
+def has_its_rows(connection: sa.Connection, generation_id: int) -> bool:
+    return assess("", load(connection, generation_id), 0, "rows").serving
+
+
 def require_serving(connection: sa.Connection, pin: DatasetPin, now_ms: int, family: Family) -> Any:
     generation = load(connection, pin.coverage.generation)
     assess(pin.dataset, generation, now_ms, family).require_serving()

@@ -10,7 +10,7 @@ import sqlalchemy as sa
 
 from ferrule.core import ErrorCode, FerruleError, Json, jsonpath, jsonvalue
 
-from . import _gate, _terms
+from . import _gate, _health, _terms
 from ._coverage import AppendCoverage, DatasetCoverage, SnapshotCoverage, merged
 from ._fence import JobAuthority, PublicationFence, ResourceFence
 from ._port import DatasetSpec, Job
@@ -86,7 +86,11 @@ def begin(
     head = _gate.head(connection, **place)
     # An append's history outlives a change of scopes, but never one of authority.
     same = ("authorization_epoch",) if spec.kind == "append" else counters
-    if head is None or any(getattr(head, name) != counters[name] for name in same):
+    if (
+        head is None
+        or any(getattr(head, name) != counters[name] for name in same)
+        or not _health.has_its_rows(connection, head.id)  # a 304 would copy what is left of them
+    ):
         return Job(id=job_id, spec=spec, fence=fence, previous=None, notes={})
     notes = (
         msgspec.json.decode(head.notes) if head.grant_revision == counters["grant_revision"] else {}
@@ -109,12 +113,10 @@ def fenced(connection: sa.Connection, job: Job, *, credentials: bool) -> tuple[A
 
 def _base(connection: sa.Connection, staged: Any, dataset: Any) -> Any:
     """The generation that an append adds to, if there is one."""
+    if dataset.kind != "append" or not _health.has_its_rows(connection, dataset.head):
+        return None
     same = (_g.id == dataset.head) & (_g.authorization_epoch == staged.authorization_epoch)
-    return (
-        connection.execute(generations.select().where(same)).first()
-        if dataset.kind == "append"
-        else None
-    )
+    return connection.execute(generations.select().where(same)).first()
 
 
 def _identities(given: Sequence[Json], path: str | None, first: int) -> list[bytes]:
@@ -199,6 +201,9 @@ def publish(
     if indexed_count != staged.row_count:
         raise _bad("rows were staged while the job was being published")
     base, now = _base(connection, staged, dataset), moment(now_ms)
+    if staged.known_count and not base:
+        message = "the rows that this job was adding to were lost meanwhile: sync it again"
+        raise FerruleError(ErrorCode.STALE_FENCE, message)
     target = base.id if base else job.id
     times: dict[str, Any] = {"fetched_at": now, "upstream_effective_at": upstream_effective_at}
     changes: dict[str, Any] = {"state": "published", "notes": _text(notes), "touched_at_ms": now_ms}
