@@ -269,3 +269,21 @@ async def test_an_input_is_the_same_with_a_float_as_with_its_digits(shop, site):
         for km in (1.5, Decimal("1.5")):
             plan = host.SyncPlan("shop#near", RunInput(query_params={"km": km}))
             assert (await host.sync(running, await running.operator(), plan)).state == "published"
+
+
+@pytest.mark.usefixtures("db")
+async def test_an_account_wide_dataset_is_read_only_while_its_endpoint_is_granted(
+    shop, site, serving, fails
+):
+    add_endpoint(site, "customers", f"account_wide=True, {PAGED}")
+    key = site.key()
+    site.tenants.grant("team", ["shop"])
+    async with host.Host(site.access("team")) as running:
+        await host.sync(running, await running.operator(), host.SyncPlan("shop#customers"))
+    async with serving() as api, host.Client(api.url, key) as client:
+        cursor = (await client.query("shop#customers", limit=1)).next_cursor
+        site.tenants.grant("team", remove=["shop"])
+        assert await client.datasets() == []
+        for given in (None, cursor):
+            with fails("UNKNOWN_ID"):
+                await client.query("shop#customers", limit=1, cursor=given)

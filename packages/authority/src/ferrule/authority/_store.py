@@ -26,6 +26,16 @@ _WORTH_PLANNING = 500
 _g = generations.c
 
 
+def _is_open_to(user: object) -> sa.ColumnElement[bool]:
+    mine = sa.select(principals.c.id).where(principals.c.user_id == user)
+    return datasets.c.principal.in_(mine.union_all(sa.select(sa.literal(_gate.PUBLIC))))
+
+
+_SOURCES = sa.select(datasets.c.principal, datasets.c.source).where(
+    _is_open_to(sa.bindparam("user")), datasets.c.name == sa.bindparam("name")
+)
+
+
 def require_page_size(limit: int) -> None:
     if not 1 <= limit <= MAX_PAGE_SIZE:
         raise FerruleError(ErrorCode.INVALID_QUERY, f"a page has from 1 to {MAX_PAGE_SIZE} rows")
@@ -157,13 +167,16 @@ class Datasets:
         with self.database.snapshot() as connection:
             return _pins.open_report(connection, user, report_id)
 
+    def sources(self, user: str, name: str) -> dict[str, str]:
+        """By principal: what each dataset of this name, the user's or public, is fetched from."""
+        with self.database.reading() as connection:
+            return {
+                one.principal: one.source
+                for one in connection.execute(_SOURCES, {"user": user, "name": name})
+            }
+
     def datasets(self, user: str | None) -> list[DatasetInfo]:
-        mine = sa.select(principals.c.id).where(principals.c.user_id == user)
-        wanted = (
-            sa.true()
-            if user is None
-            else datasets.c.principal.in_(mine) | (datasets.c.principal == _gate.PUBLIC)
-        )
+        wanted = sa.true() if user is None else _is_open_to(user)
         with self.database.snapshot() as connection:
             found = connection.execute(datasets.select().where(wanted).order_by("name", "id")).all()
             return [_info(connection, dataset) for dataset in found]

@@ -4,7 +4,7 @@ import asyncio
 import functools
 from typing import Any
 
-from ferrule.authority import Datasets, Query, eve
+from ferrule.authority import Datasets, Page, Query, eve
 from ferrule.core import ErrorCode, FerruleError
 
 from . import _api as api
@@ -18,6 +18,7 @@ class DataDesk:
     """Without `routes`, nothing here serves the pages of a consent."""
 
     def __init__(self, host: Host, routes: ConsentRoutes | None = None) -> None:
+        self._host = host
         self._database = host.access.database
         self._routes = routes
         self._datasets = Datasets(self._database)
@@ -48,7 +49,7 @@ class DataDesk:
 
     async def datasets(self, caller: Caller, asked: api.Nothing) -> api.Kept:
         mine = await asyncio.to_thread(self._datasets.datasets, caller.tenant)
-        return api.Kept([one for one in mine if caller.reaches(one.source.partition(" ")[0])])
+        return api.Kept([one for one in mine if self._reaches(caller, one.source)])
 
     async def query(self, caller: Caller, asked: api.PageQuery) -> Any:
         query = Query(
@@ -57,24 +58,25 @@ class DataDesk:
             where=asked.where,
             sort=asked.sort or None,
         )
-        reached = (
-            {
-                (one.principal, one.name)
-                for one in (await self.datasets(caller, api.Nothing())).datasets
-            }
-            if caller.allow
-            else None
-        )
-        if reached is not None and query.dataset not in {name for _, name in reached}:
-            raise FerruleError(
-                ErrorCode.UNKNOWN_ID, f"this key reaches no dataset {query.dataset!r}"
-            )
-        page = await asyncio.to_thread(
-            self._datasets.query, caller.tenant, query, asked.limit, asked.cursor or None
-        )
-        if reached is not None and (page.pin.principal, page.pin.dataset) not in reached:
-            raise FerruleError(ErrorCode.FORBIDDEN, "this key does not reach that connection")
-        return page
+
+        def read() -> Page:
+            sources = self._datasets.sources(caller.tenant, query.dataset)
+            reached = {owner for owner, one in sources.items() if self._reaches(caller, one)}
+            if not reached and (sources or caller.allow):
+                message = f"this key reaches no dataset {query.dataset!r}"
+                raise FerruleError(ErrorCode.UNKNOWN_ID, message)
+            page = self._datasets.query(caller.tenant, query, asked.limit, asked.cursor or None)
+            if page.pin.principal not in reached:
+                raise FerruleError(ErrorCode.FORBIDDEN, "this key does not reach that connection")
+            return page
+
+        return await asyncio.to_thread(read)
+
+    def _reaches(self, caller: Caller, source: str) -> bool:
+        """A key reads what it could fetch, so an account-wide list closes with `ferrule grant`."""
+        if self._host.access.catalog.has(endpoint := source.partition(" ")[0]):
+            return caller.refusal(self._host.vendors.offer(endpoint).doc) is None
+        return caller.reaches(endpoint)
 
     async def report(self, caller: Caller, asked: api.OneReport) -> Any:
         caller.require_whole(eve.PROVIDER)  # only inventories make reports
