@@ -22,6 +22,7 @@ from eve_data import BLUEPRINT, CONTAINER, FORGE, FRIGATE, HUB, JITA, asset
 from ferrule import host
 from ferrule.authority import Datasets, Query, eve
 from ferrule.core import RunInput
+from ferrule.host._schedules import sync_due
 
 OWN, THEIRS = f"/characters/{PILOT}", f"/corporations/{CORPORATION}"
 ASSETS, SHIP, DEPOT = f"{OWN}/assets", 10**12 + 1, 10**12 + 900
@@ -542,3 +543,25 @@ async def test_a_sync_after_rows_were_lost_trusts_neither_the_cache_nor_a_304(pl
         assert (await player.inventory())["state"] == "unavailable"
         assert (await player.sync())["eve-assets"] == "published"
         assert await player.items() == [1, 2]
+
+
+async def test_a_schedule_keeps_to_its_character_and_each_account_has_its_own(playing, ferrule):
+    async with playing() as player:
+        await player.connect("assets")
+        player.login.pilot += 1
+        await player.connect("assets")
+    site = player.site
+    origins = [f"--origin={a}={b}" for a, b in site.origins.items()]
+    options = ["--every=2h", "--scope-key=team", *site.store, *origins]
+    await asyncio.to_thread(ferrule, "eve", "sync", f"--character=Pilot {PILOT}", *options)
+    site.shift_ms = 2 * 3_600_000
+    async with host.Host(site.access()) as running:
+        await sync_due(running)
+    assert [seen.target.split("?")[0] for seen in player.esi.asked("/assets")] == [ASSETS] * 2
+    for pilot in (PILOT, PILOT + 1):
+        given = [f"--connection={pilot}", f'--path-params={{"character_id": {pilot}}}']
+        await asyncio.to_thread(ferrule, "sync", "esi#character-assets", *given, *options)
+    assert {one.name for one in host.Schedules(site.access().database).all()} == {
+        f"eve@{PILOT}",
+        *(f"esi#character-assets@{one.id}" for one in player.grants()),
+    }

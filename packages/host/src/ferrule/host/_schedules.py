@@ -27,7 +27,7 @@ _CLAIM_MS = 3_600_000
 #: The name of a tenant's schedule for all its EVE data.
 _EVE = "eve"
 _of = schedules.c
-_read_plan = msgspec.json.Decoder(SyncPlan | None, float_hook=Decimal).decode
+_read_plan = msgspec.json.Decoder(SyncPlan | str | None, float_hook=Decimal).decode
 
 
 class Schedule(msgspec.Struct, frozen=True, rename="camel"):
@@ -39,15 +39,22 @@ class Schedule(msgspec.Struct, frozen=True, rename="camel"):
     failure: str | None
 
 
+def _name(plan: SyncPlan | str | None) -> str:
+    """Each account has its own dataset of a name, and so its own schedule."""
+    if isinstance(plan, SyncPlan):
+        return "@".join(filter(None, (plan.name or plan.endpoint, plan.connection)))
+    return f"{_EVE}@{plan}" if plan else _EVE
+
+
 class Schedules:
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    def set(self, tenant: str, plan: SyncPlan | None, every_ms: int) -> None:
-        """Repeat a sync, from one period on. With no `plan`, it is `sync_eve`."""
+    def set(self, tenant: str, plan: SyncPlan | str | None, every_ms: int) -> None:
+        """Repeat a sync, from one period on. For `sync_eve`, `plan` is a character, or None."""
         if every_ms < SHORTEST_MS:
             raise FerruleError(ErrorCode.INVALID_INPUT, "a sync repeats at most once a minute")
-        place = {"tenant": tenant, "name": (plan.name or plan.endpoint) if plan else _EVE}
+        place = {"tenant": tenant, "name": _name(plan)}
         times = {"every_ms": every_ms, "due_at_ms": self._database.now_ms() + every_ms}
         with self._database.writing() as connection:
             connection.execute(schedules.delete().filter_by(**place))
@@ -100,7 +107,10 @@ async def _make(host: Host) -> None:
         began, failure = database.now_ms(), "its process was stopped"
         try:
             caller, plan = await host.operator(row.tenant), _read_plan(row.plan)
-            done = [await sync(host, caller, plan)] if plan else await sync_eve(host, caller)
+            if isinstance(plan, SyncPlan):
+                done = [await sync(host, caller, plan)]
+            else:
+                done = await sync_eve(host, caller, [plan] if plan else ())
             failure = next((one.error for one in done if one.error), "")
         except FerruleError as error:
             failure = str(error)

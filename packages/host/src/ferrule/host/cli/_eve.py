@@ -7,7 +7,7 @@ from typing import Any, get_args
 import click
 
 from ferrule import host
-from ferrule.authority import Datasets, eve, money
+from ferrule.authority import Datasets, eve, money, selected
 from ferrule.compiler.cli import Reporting
 from ferrule.core import ErrorCode, FerruleError
 
@@ -77,7 +77,11 @@ def sync(every: int | None, as_json: bool, access: host.Access, **options: Any) 
         done = host.operate(access, lambda one, me: host.sync_eve(one, me, **options, on_page=show))
     print_synced(done, as_json)
     if every:
-        host.Schedules(access.database).set(access.scope, None, every)
+        mine = host.Connections(access.database).of(access.scope)
+        known = [one for one in mine if one.provider == eve.PROVIDER and one.kind == "user"]
+        for name in options["characters"] or [None]:
+            character = name and selected(known, name).external_id
+            host.Schedules(access.database).set(access.scope, character, every)
     if failed := [one.dataset for one in done if one.error]:
         raise FerruleError(ErrorCode.PAGE_FAILED, f"these are as they were: {', '.join(failed)}")
 

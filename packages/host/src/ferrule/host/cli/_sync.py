@@ -113,7 +113,9 @@ def sync(
         done = host.operate(access, lambda one, caller: host.sync(one, caller, plan, show))
     print_synced([done], as_json)
     if every:
-        host.Schedules(access.database).set(access.scope, replace(plan, force=False), every)
+        # By its id, since an account's name can change.
+        again = replace(plan, force=False, connection=plan.connection and done.connection)
+        host.Schedules(access.database).set(access.scope, again, every)
 
 
 @click.command(cls=Reporting)
