@@ -15,6 +15,7 @@ import aiohttp
 import esi as stand_ins
 import eve_data
 import pytest
+from authoring import write
 from cryptography.fernet import Fernet
 from esi import CORPORATION, PILOT
 from eve_data import BLUEPRINT, CONTAINER, FORGE, FRIGATE, HUB, JITA, asset
@@ -565,3 +566,51 @@ async def test_a_schedule_keeps_to_its_character_and_each_account_has_its_own(pl
         f"eve@{PILOT}",
         *(f"esi#character-assets@{one.id}" for one in player.grants()),
     }
+
+
+JOB = """
+from ferrule.core import *
+async def start(data, utils):
+    return Running("begun")
+async def poll(data, utils):
+    reply = await utils.request()
+    return Completed(200, reply.body) if reply.body else Running("begun")
+endpoint = Endpoint(
+    meta=Info(display_name="Export", summary="Export."), request=Request(path="/export"),
+    lifecycle=Lifecycle(start=start, poll=poll, poll_every_ms=20),
+)
+"""
+DIARY = f"""
+from ferrule.core import *
+urls = [f"{stand_ins.LOGIN}/v2/oauth/{{end}}" for end in ("token", "authorize")]
+provider = Provider(
+    name="diary", meta=Info(display_name="Diary", summary="A diary."),
+    request=Request(base_url="{stand_ins.API}"),
+    auth=Auth(inject=presets.auth.authorization_code(*urls, scopes=["read"])),
+    usage=Metering(consolidate=presets.usage.per_call(), prices={{"call": Price(dollars="0")}}),
+)
+"""
+
+
+@pytest.mark.usefixtures("db")
+async def test_a_long_run_and_its_result_end_with_the_consent(
+    playing, site, vendor, tmp_path, monkeypatch, until
+):
+    site.project, entries = tmp_path / "diary", ["a secret"]
+    files = {"provider.py": DIARY, "endpoints/export/endpoint.py": JOB}
+    write(site.project / "connectors/diary", files)
+    monkeypatch.setenv("DIARY_CREDENTIALS_CLIENT_ID", stand_ins.CLIENT)
+    vendor.answers(lambda seen: entries)
+    async with playing() as player:
+        link = (await player.ask("POST", "connections", provider="diary"))[1]
+        async with player.browser.post(link["url"]) as page:
+            assert page.status == 200
+        over = (await player.ask("POST", "runs?wait=20", endpoint="diary#export"))[1]["runId"]
+        assert (await player.ask("GET", f"runs/{over}"))[1]["output"] == ["a secret"]
+        entries.clear()
+        going = (await player.ask("POST", "runs", endpoint="diary#export"))[1]["runId"]
+        await until(lambda: len(vendor.seen) > 2)
+        await player.ask("DELETE", "connections/diary")
+        assert (await player.ask("GET", f"runs/{over}"))[0] == 410
+        ended = (await player.ask("GET", f"runs/{going}?wait=5"))[1]
+        assert (ended["kind"], ended["error"]["code"]) == ("UNRESOLVED", "AUTHORIZATION_REQUIRED")

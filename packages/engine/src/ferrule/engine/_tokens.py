@@ -84,7 +84,11 @@ class Tokens:
             self._refused[name] = self._current.pop(name).access_token
 
     async def get(self, name: str, issuer: Issuer) -> Grant:
-        if (grant := self._current.get(name)) and self._serves(name, grant):
+        grant = self._current.get(name)
+        # A user can end or replace a consent from any process, even between two polls of a job.
+        if grant and issuer.oauth.consent and grant != (await self._store.read(name))[0]:
+            grant = None
+        if grant and self._serves(name, grant):
             return grant
         if (renewal := self._renewals.get(name)) is None:
             renewal = asyncio.create_task(self._renew(name, issuer))

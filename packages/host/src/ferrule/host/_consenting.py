@@ -20,7 +20,7 @@ from ferrule.core import ConsentDoc, EndpointDoc, ErrorCode, FerruleError
 from ferrule.core.suggest import unknown_id
 from ferrule.engine import DirectTransport, Grant, Issuer, TokenFailure
 
-from ._connections import Connections, follow_through
+from ._connections import Connections, erase_results, follow_through
 from ._refreshed import keep_token
 from ._runs import Host
 from ._sealing import require_secret_key
@@ -177,6 +177,7 @@ class Consenting:
             follow_through(connection, grants)
             keep_token(connection, made.id, grant)
             announce(connection, made.user)
+        erase_results(self._database, grants)
         return made
 
     def _observe(self, state: str, external_id: str, owner_claim: str) -> None:
@@ -184,6 +185,7 @@ class Consenting:
             steps = Consents(connection, self._database.now_ms())
             steps.grants.observe_owner(steps.binding(state).provider, external_id, owner_claim)
             follow_through(connection, steps.grants)
+        erase_results(self._database, steps.grants)
 
     async def revoke(self, caller: Caller, selector: str) -> ResourcePrincipal:
         """It ends here at once. The provider is then told, once, if it can be."""
