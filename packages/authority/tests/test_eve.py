@@ -322,3 +322,11 @@ def test_a_walk_of_ten_times_the_rows_takes_about_ten_times_the_steps(make_world
         return next(counted)
 
     assert 100 < steps(3000) < 12 * steps(300)
+
+
+@pytest.mark.usefixtures("db")
+def test_a_sum_of_quantities_is_exact_beyond_64_bits(universe):
+    largest = 2**53 - 1
+    universe.sync(universe.connect(), [asset(n, quantity=largest) for n in range(2100)])
+    total = universe.page(1).summary
+    assert (total.rows, total.types, total.quantity) == (2100, 1, 2100 * largest)

@@ -60,7 +60,9 @@ class Lookup:
     def _marked(self, number: int) -> sa.Select[Any]:
         own, bit = divmod(number, _BITS_A_COLUMN)
         columns = range(len(self._sources) // _BITS_A_COLUMN + 1)
-        marks = (sa.literal_column(str((n == own) << bit)).label(f"bits{n}") for n in columns)
+        marks = (
+            sa.literal_column(str((n == own) << bit), sa.Integer).label(f"bits{n}") for n in columns
+        )
         return self._sources[number].add_columns(*marks)
 
     def _verdict(self, parsed: where.Filter) -> sa.ColumnElement[bool]:

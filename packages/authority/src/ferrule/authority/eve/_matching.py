@@ -111,7 +111,7 @@ class Matching:
         types: set[int] = set()
         count = quantity = value = unpriced = invalids = 0
         for bound in self._each:
-            groups = connection.execute(_by_type(self._filters), bound).all()
+            groups = self._groups(connection, bound)
             for type_id, rows, units, invalid, odd, odd_units, price in groups:
                 types.add(type_id)
                 count, invalids = count + rows, invalids + invalid
@@ -126,6 +126,15 @@ class Matching:
             unpriced_rows=unpriced,
             invalid_quantity_rows=invalids,
         )
+
+    def _groups(self, connection: sa.Connection, bound: Mapping[str, Any]) -> Sequence[Any]:
+        try:
+            return connection.execute(_by_type(self._filters), bound).all()
+        except sa.exc.OperationalError as error:
+            if "integer overflow" not in str(error.orig):
+                raise
+        # SQLite's sums have 64 bits. This many rows of the largest quantity fit in that.
+        return connection.execute(_by_type(self._filters, 1024), bound).all()
 
     def page(self, connection: sa.Connection, last: Sequence[int] | None, limit: int) -> list[Any]:
         """A row begins with its position: its part of the order, its key, id and owner."""
@@ -162,13 +171,20 @@ class Matching:
 
 # Building a statement takes longer than running a small one, and there are few shapes.
 @functools.lru_cache(maxsize=256)
-def _by_type(filters: _Filters) -> Any:
+def _by_type(filters: _Filters, most_rows: int | None = None) -> Any:
+    """With `most_rows`, a type comes as several groups, of at most that many."""
     count, total = sa.func.count, sa.func.sum
-    is_invalid = _i.quantity == NO_QUANTITY
-    is_odd = is_invalid | (_i.is_copy == 1)
-    sums = (count(), total(_i.quantity), count().filter(is_invalid), count().filter(is_odd))
-    groups = sa.select(_i.type_id, *sums, total(_i.quantity).filter(is_odd))
-    by_type = groups.where(*_tests(*filters)).group_by(_i.type_id).subquery()
+    of: Any = _i
+    tests, lot = [*_tests(*filters)], []
+    if most_rows:
+        numbered = sa.select(items, sa.func.row_number().over().label("number")).where(*tests)
+        of, tests = numbered.subquery().c, []
+        lot = [of.number.op("/")(most_rows)]
+    is_invalid = of.quantity == NO_QUANTITY
+    is_odd = is_invalid | (of.is_copy == 1)
+    sums = (count(), total(of.quantity), count().filter(is_invalid), count().filter(is_odd))
+    groups = sa.select(of.type_id, *sums, total(of.quantity).filter(is_odd))
+    by_type = groups.where(*tests).group_by(of.type_id, *lot).subquery()
     return sa.select(by_type, prices.c.hundredths).outerjoin(prices, _price_of(by_type.c.type_id))
 
 
