@@ -7,6 +7,7 @@ import socket
 import threading
 import time
 import urllib.request
+import zipfile
 from decimal import Decimal
 from email.utils import formatdate
 
@@ -14,6 +15,7 @@ import aiohttp
 import esi as stand_ins
 import eve_data
 import pytest
+from authoring import write
 from cryptography.fernet import Fernet
 from esi import CORPORATION, PILOT
 from eve_data import BLUEPRINT, CONTAINER, FORGE, FRIGATE, HUB, JITA, asset
@@ -21,6 +23,7 @@ from eve_data import BLUEPRINT, CONTAINER, FORGE, FRIGATE, HUB, JITA, asset
 from ferrule import host
 from ferrule.authority import Datasets, Query, eve
 from ferrule.core import RunInput
+from ferrule.host._schedules import sync_due
 
 OWN, THEIRS = f"/characters/{PILOT}", f"/corporations/{CORPORATION}"
 ASSETS, SHIP, DEPOT = f"{OWN}/assets", 10**12 + 1, 10**12 + 900
@@ -513,3 +516,101 @@ async def test_an_upgrade_keeps_the_scopes_and_the_account(playing):
         player.login.pilot = PILOT
         await player.connect("wallet", upgrade=str(PILOT))
         assert [(len(one.scopes), one.grant_revision) for one in player.grants()] == [(2, 2)]
+
+
+async def test_an_amount_that_no_double_can_hold_is_no_isk(playing):
+    absurd = Decimal("9" * 4000 + "e900")
+    async with playing() as player:
+        player.esi._check = lambda *reply: None  # ESI's document does not allow it either
+        player.esi.pages["/markets/prices"] = [[{"type_id": 34, "average_price": absurd}]]
+        player.esi.pages[f"{OWN}/wallet"] = [absurd]
+        done = await player.having([asset(1)], capabilities=["assets", "wallet"])
+        assert done["eve-wallet"].startswith("BAD_ROWS")
+        assert await player.items("valueHundredths") == [None]
+
+
+def test_an_archive_that_cannot_be_unpacked_is_named(universe, ferrule, site, tmp_path):
+    with zipfile.ZipFile(file := tmp_path / "sde.zip", "w") as archive:
+        archive.writestr("_sde.jsonl", "{}")
+        archive.getinfo("_sde.jsonl").compress_type = 9  # Deflate64, as Windows packs large files
+    assert ferrule("eve", "import-sde", file, *site.store, status=1).stderr.startswith("FILE_ERROR")
+
+
+async def test_a_sync_after_rows_were_lost_trusts_neither_the_cache_nor_a_304(playing):
+    async with playing() as player:
+        await player.having([asset(1)], [asset(2)])
+        player.site.execute("DELETE FROM dataset_rows WHERE batch = 2")
+        Datasets(player.site.access().database).health(deep=True)
+        assert (await player.inventory())["state"] == "unavailable"
+        assert (await player.sync())["eve-assets"] == "published"
+        assert await player.items() == [1, 2]
+
+
+async def test_a_schedule_keeps_to_its_character_and_each_account_has_its_own(playing, ferrule):
+    async with playing() as player:
+        await player.connect("assets")
+        player.login.pilot += 1
+        await player.connect("assets")
+    site = player.site
+    origins = [f"--origin={a}={b}" for a, b in site.origins.items()]
+    options = ["--every=2h", "--scope-key=team", *site.store, *origins]
+    await asyncio.to_thread(ferrule, "eve", "sync", f"--character=Pilot {PILOT}", *options)
+    site.shift_ms = 2 * 3_600_000
+    async with host.Host(site.access()) as running:
+        await sync_due(running)
+    assert [seen.target.split("?")[0] for seen in player.esi.asked("/assets")] == [ASSETS] * 2
+    for pilot in (PILOT, PILOT + 1):
+        given = [f"--connection={pilot}", f'--path-params={{"character_id": {pilot}}}']
+        await asyncio.to_thread(ferrule, "sync", "esi#character-assets", *given, *options)
+    assert {one.name for one in host.Schedules(site.access().database).all()} == {
+        f"eve@{PILOT}",
+        *(f"esi#character-assets@{one.id}" for one in player.grants()),
+    }
+
+
+JOB = """
+from ferrule.core import *
+async def start(data, utils):
+    return Running("begun")
+async def poll(data, utils):
+    reply = await utils.request()
+    return Completed(200, reply.body) if reply.body else Running("begun")
+endpoint = Endpoint(
+    meta=Info(display_name="Export", summary="Export."), request=Request(path="/export"),
+    lifecycle=Lifecycle(start=start, poll=poll, poll_every_ms=20),
+)
+"""
+DIARY = f"""
+from ferrule.core import *
+urls = [f"{stand_ins.LOGIN}/v2/oauth/{{end}}" for end in ("token", "authorize")]
+provider = Provider(
+    name="diary", meta=Info(display_name="Diary", summary="A diary."),
+    request=Request(base_url="{stand_ins.API}"),
+    auth=Auth(inject=presets.auth.authorization_code(*urls, scopes=["read"])),
+    usage=Metering(consolidate=presets.usage.per_call(), prices={{"call": Price(dollars="0")}}),
+)
+"""
+
+
+@pytest.mark.usefixtures("db")
+async def test_a_long_run_and_its_result_end_with_the_consent(
+    playing, site, vendor, tmp_path, monkeypatch, until
+):
+    site.project, entries = tmp_path / "diary", ["a secret"]
+    files = {"provider.py": DIARY, "endpoints/export/endpoint.py": JOB}
+    write(site.project / "connectors/diary", files)
+    monkeypatch.setenv("DIARY_CREDENTIALS_CLIENT_ID", stand_ins.CLIENT)
+    vendor.answers(lambda seen: entries)
+    async with playing() as player:
+        link = (await player.ask("POST", "connections", provider="diary"))[1]
+        async with player.browser.post(link["url"]) as page:
+            assert page.status == 200
+        over = (await player.ask("POST", "runs?wait=20", endpoint="diary#export"))[1]["runId"]
+        assert (await player.ask("GET", f"runs/{over}"))[1]["output"] == ["a secret"]
+        entries.clear()
+        going = (await player.ask("POST", "runs", endpoint="diary#export"))[1]["runId"]
+        await until(lambda: len(vendor.seen) > 2)
+        await player.ask("DELETE", "connections/diary")
+        assert (await player.ask("GET", f"runs/{over}"))[0] == 410
+        ended = (await player.ask("GET", f"runs/{going}?wait=5"))[1]
+        assert (ended["kind"], ended["error"]["code"]) == ("UNRESOLVED", "AUTHORIZATION_REQUIRED")

@@ -26,6 +26,16 @@ _WORTH_PLANNING = 500
 _g = generations.c
 
 
+def _is_open_to(user: object) -> sa.ColumnElement[bool]:
+    mine = sa.select(principals.c.id).where(principals.c.user_id == user)
+    return datasets.c.principal.in_(mine.union_all(sa.select(sa.literal(_gate.PUBLIC))))
+
+
+_SOURCES = sa.select(datasets.c.principal, datasets.c.source).where(
+    _is_open_to(sa.bindparam("user")), datasets.c.name == sa.bindparam("name")
+)
+
+
 def require_page_size(limit: int) -> None:
     if not 1 <= limit <= MAX_PAGE_SIZE:
         raise FerruleError(ErrorCode.INVALID_QUERY, f"a page has from 1 to {MAX_PAGE_SIZE} rows")
@@ -113,7 +123,7 @@ class Datasets:
             pin = at.datasets()[0] if at else find_pin(connection, user, query)
             generation = plan.require_serving(connection, pin, now)
             if at is None:
-                summary = jsonvalue.encode(Summary(rows=plan.count(connection, pin, generation)))
+                summary = jsonvalue.encode(Summary(rows=plan.count(connection, generation)))
                 provenance = ReportProvenance(
                     state="complete" if pin.is_complete else "partial",
                     principals=[pin.principal],
@@ -121,15 +131,14 @@ class Datasets:
                     pins=[pin],
                 )
                 at = _pins.Pinned(provenance=provenance, summary=msgspec.Raw(summary), query=name)
-            found: list[Any] = []
-            for select in plan.selects(pin, at.last):
-                if len(found) < limit:
-                    found += connection.execute(select.limit(limit - len(found)))
+            total = msgspec.json.decode(at.summary, type=Summary)
+            wanted = min(limit, total.rows - at.offset) if plan.is_counted_exactly else limit
+            found = plan.page(connection, pin, at.last, wanted)
         last = [bytes(part).hex() for part in found[-1][:2]] if found else None
         following, state = _pins.turn_page(self.database, user, cursor, at, len(found), limit, last)
         return Page(
             rows=[jsonvalue.decode(bytes(row.body), exact=True) for row in found],
-            summary=msgspec.json.decode(at.summary, type=Summary),
+            summary=total,
             next_cursor=following,
             page_state=state,
             pin=pin,
@@ -143,7 +152,7 @@ class Datasets:
             plan.require_serving(connection, pin, self.database.now_ms())
 
             def export() -> Generator[list[bytes], None, None]:
-                for select in plan.selects(pin, None):
+                for select in plan.selects(pin):
                     streamed = select.execution_options(yield_per=MAX_PAGE_SIZE)
                     with connection.execute(streamed) as found:
                         for batch in found.partitions(MAX_PAGE_SIZE):
@@ -158,13 +167,16 @@ class Datasets:
         with self.database.snapshot() as connection:
             return _pins.open_report(connection, user, report_id)
 
+    def sources(self, user: str, name: str) -> dict[str, str]:
+        """By principal: what each dataset of this name, the user's or public, is fetched from."""
+        with self.database.reading() as connection:
+            return {
+                one.principal: one.source
+                for one in connection.execute(_SOURCES, {"user": user, "name": name})
+            }
+
     def datasets(self, user: str | None) -> list[DatasetInfo]:
-        mine = sa.select(principals.c.id).where(principals.c.user_id == user)
-        wanted = (
-            sa.true()
-            if user is None
-            else datasets.c.principal.in_(mine) | (datasets.c.principal == _gate.PUBLIC)
-        )
+        wanted = sa.true() if user is None else _is_open_to(user)
         with self.database.snapshot() as connection:
             found = connection.execute(datasets.select().where(wanted).order_by("name", "id")).all()
             return [_info(connection, dataset) for dataset in found]
