@@ -164,3 +164,23 @@ async def test_calls_share_their_round_trips(site, wire):
         await running.run(caller, order)
         # Four for the hold, three for the result and three for the charge; a lease may add two.
         assert wire.round_trips - before in (10, 12)
+
+
+async def test_a_job_whose_adoption_got_no_answer_is_still_taken_up(
+    site, wire, mart, vendor, fails
+):
+    site.key()
+    left = await asyncio.to_thread(
+        host.run, "mart#jobs", RunInput(body={}), site.access("team"), wait=False
+    )
+    async with host.Host(site.access("team")) as running:
+        caller = await running.operator()
+        await running.run(caller, host.Order("mart#jobs", RunInput(body={"every": 600_000})))
+        wire.cut(left.run_id.encode(), is_made=True)
+        with fails("STORE_FAILED"):
+            await running.resume(caller, left.run_id)
+        await running.run(caller, host.Order("mart#look", RunInput(body={})))
+        assert [row.id for row in running.ledger.unattended_jobs()] == [left.run_id]
+        mart.jobs["job_0"]["status"] = "done"
+        run = await running.follow(await running.resume(caller, left.run_id), 30)
+    assert (run.kind, site.money()) == ("COMPLETED", (0, 0.2))

@@ -249,6 +249,20 @@ class Adopt(Move[tuple[RunRow, bytes] | None]):
         books.store(row := replace(row, owner=self.owner))
         return row, job
 
+    def undo(self, result: tuple[RunRow, bytes] | None) -> Move[None] | None:
+        return _Disown(self.run_id, self.owner) if result else None
+
+
+class _Disown(Move[None]):
+    """Give up a job that was perhaps taken. Under a live lease no one else would attend to it."""
+
+    run_id: str
+    owner: str
+
+    def apply(self, books: Books) -> None:
+        if (row := books.runs[self.run_id]).owner == self.owner:
+            books.store(replace(row, owner=None))
+
 
 class Want(Move[None]):
     """Ask whoever carries a run to poll or stop it. None says that the poll is being made."""
