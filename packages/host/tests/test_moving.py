@@ -100,6 +100,8 @@ async def test_a_move_needs_a_store_at_rest_and_is_made_once(
         assert "under way" in do("db", "move", url, status=1).stderr
         mart.proceed.set()
         await calling
+        await api.run(site.key(), "jobs")
+        assert "under way" in do("db", "move", url, status=1).stderr
     do("db", "move", url)
     assert "moved before" in do("db", "move", postgres.new_database(), status=1).stderr
 

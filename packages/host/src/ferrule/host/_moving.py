@@ -12,7 +12,7 @@ from ferrule.authority import eve
 from ferrule.authority.sql import Database, Schema, execute
 from ferrule.core import ErrorCode, FerruleError, Money
 
-from ._ledger import end_dead_leases
+from ._ledger import UNDER_WAY, end_dead_leases
 from ._store import Insert, Payloads, payloads, tables
 
 #: Every owner of tables in a store. A store that has any other table is not moved.
@@ -73,9 +73,10 @@ def _require_movable(old: sa.Connection, moving: list[sa.Table]) -> None:
         raise _refusal(f"the store has tables that are not Ferrule's: {', '.join(sorted(others))}")
     if execute(old, "SELECT 1 FROM sqlite_master WHERE type = 'trigger' AND name LIKE 'moved_%'"):
         raise _refusal("the store has been moved before, so it is out of date")
-    carried = (tables.runs.c.state == "HELD") & (tables.runs.c.owner == tables.leases.c.owner)
-    if old.scalar(sa.select(sa.exists().where(carried))):
-        raise _refusal("calls are under way: stop every server that uses the store first")
+    runs, leases = tables.runs.c, tables.leases.c
+    in_a_process = (runs.owner == leases.owner) & (leases.pid != 0)  # a parked job is in none
+    if old.scalar(sa.select(sa.exists().where(runs.state.in_(UNDER_WAY), in_a_process))):
+        raise _refusal("runs are under way: stop every server that uses the store first")
     if not any(old.scalar(sa.select(sa.exists().select_from(table))) for table in moving):
         raise _refusal("the SQLite store is empty: name the right one with --db")
 
