@@ -184,3 +184,30 @@ async def test_a_job_whose_adoption_got_no_answer_is_still_taken_up(
         mart.jobs["job_0"]["status"] = "done"
         run = await running.follow(await running.resume(caller, left.run_id), 30)
     assert (run.kind, site.money()) == ("COMPLETED", (0, 0.2))
+
+
+@pytest.mark.parametrize("days", [-3, 3])
+async def test_a_jobs_age_goes_by_the_databases_clock_whichever_machine_carries_it(
+    site, serving, mart, vendor, until, monkeypatch, days
+):
+    key, true_ns, body = site.key(), time.time_ns, {"tickMs": 600_000}
+
+    def server():
+        access = host.Access(host.Catalog(site.project), origins=site.origins, db=site.db)
+        return host.Host(access, stops_at_exit=lambda doc: False)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(time, "time_ns", lambda: true_ns() + days * 86_400 * 10**9)
+        async with server() as wrong:
+            order = host.Order("mart#jobs", RunInput(body=body))
+            run = await wrong.run(wrong.tenants.bearer(key), order)
+        patch.setattr(time, "time_ns", lambda: true_ns() - days * 86_400 * 10**9)
+        async with server() as wrong:
+            polls = len(vendor.seen)
+            await wrong.resume(wrong.tenants.bearer(key), run.run_id)
+            await until(lambda: len(vendor.seen) > polls + 2)
+    assert (run.kind, site.money()) == ("RUNNING", (0.1, 0))
+    site.shift_ms = 600_000
+    async with serving():
+        await until(lambda: site.money() == (0.2, 0))
+    assert mart.jobs["job_0"]["status"] == "running"

@@ -2,7 +2,9 @@
 
 import asyncio
 import contextlib
+import functools
 import logging
+import time
 from collections.abc import Awaitable, Callable
 from typing import Literal, TypeVar
 
@@ -79,9 +81,15 @@ class Carrier:
         given, url = self._order.input, self._order.next_url
         return self._endpoint.run(given, run_id=run_id, pause=self._pause, next_url=url)
 
+    @functools.cached_property
+    def _ahead_ms(self) -> int:
+        """Of this machine's clock, which the engine goes by. A stored job goes by the store's."""
+        return self._now_ms() - time.time_ns() // 1_000_000
+
     def resume(self, job: RunRunning) -> Awaitable[RunCompleted]:
         if self.row.state == "RUNNING":
             self._kept = _unpaced(job)
+        job = replace(job, started_at_ms=job.started_at_ms - self._ahead_ms)
         return self._endpoint.wait(job, pause=self._pause)
 
     async def ask_again(self, job: RunRunning) -> RunCompleted:
@@ -137,6 +145,7 @@ class Carrier:
                 await asyncio.sleep(delay := min(2 * delay, 5))
 
     async def _pause(self, paced: RunRunning, seconds: float) -> bool:
+        paced = replace(paced, started_at_ms=paced.started_at_ms + self._ahead_ms)
         if (job := _unpaced(paced)) != self._kept:
             signal = job.signal_key and signal_name(self.offer.doc.provider, job.signal_key)
             if not await self._insist(
