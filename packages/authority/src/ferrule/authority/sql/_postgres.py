@@ -15,12 +15,14 @@ from typing import Any, Final
 import psycopg
 import sqlalchemy as sa
 from psycopg.conninfo import conninfo_to_dict
-from psycopg.errors import ConnectionTimeout
+from psycopg.errors import ConnectionTimeout, LockNotAvailable
 from sqlalchemy.exc import DisconnectionError
 
 from ._link import ADAPTERS, Link, SilenceError
 
 _BRIEF_SECONDS: Final = 11  # just past the wait for the lock
+#: For this long after that wait has run out, the writers that queued behind it wait only a second.
+_LOCKED_OUT_SECONDS: Final = 5
 _TIME = b"(extract(epoch FROM clock_timestamp()) * 1000)::bigint"
 _GREETING = (
     b"SET lock_timeout = '10s'; SET jit = off;"
@@ -33,6 +35,7 @@ _BEGIN = (
     b"BEGIN ISOLATION LEVEL READ COMMITTED;"
     b"SET LOCAL idle_in_transaction_session_timeout = '8s'; SET LOCAL tcp_user_timeout = '8s';"
 )
+_HASTE = b"SET LOCAL lock_timeout = '1s';"
 _IS_ACTIVE = "SELECT 1 FROM pg_stat_activity WHERE pid = %s AND state <> ALL(%s)"
 _IDLE = ["idle", "idle in transaction", "idle in transaction (aborted)"]
 
@@ -149,7 +152,8 @@ class Postgres:
             use_native_hstore=False,
         )
         sa.event.listen(self._engine, "checkout", self._server.require_open)
-        self._begin = _BEGIN + _lock("")
+        self._lock = _lock("")
+        self._locked_out_at = -math.inf
         self._closing = contextlib.ExitStack()
         self._closing.callback(self._engine.dispose)
 
@@ -162,7 +166,7 @@ class Postgres:
     def annex(self, name: str) -> "Postgres":
         annex = copy.copy(self)
         annex._closing = contextlib.ExitStack()  # the connections stay the owner's
-        annex._begin = _BEGIN + b"SET LOCAL synchronous_commit = off;" + _lock(name)
+        annex._lock = b"SET LOCAL synchronous_commit = off;" + _lock(name)
         return annex
 
     def now_ms(self) -> int:
@@ -204,11 +208,20 @@ class Postgres:
             yield connection
             link.rollback()
 
+    def _begin(self, link: Link) -> None:
+        is_stuck = time.monotonic() - self._locked_out_at < _LOCKED_OUT_SECONDS
+        try:
+            self._server.timed(link, _BEGIN + _HASTE * is_stuck + self._lock)
+        except LockNotAvailable:
+            self._locked_out_at = time.monotonic()
+            raise
+        self._locked_out_at = -math.inf
+
     @contextlib.contextmanager
     def writing(self, brief: bool) -> Iterator[sa.Connection]:
         with self._linked() as (connection, link):
             link.patience = _BRIEF_SECONDS if brief else Link.patience
-            self._server.timed(link, self._begin)
+            self._begin(link)
             yield connection
             # After an error that was caught, COMMIT would roll back and report success.
             if link.pgconn.transaction_status != psycopg.pq.TransactionStatus.INTRANS:
