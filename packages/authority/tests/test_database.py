@@ -143,6 +143,31 @@ def test_a_writer_that_freezes_loses_the_lock_and_its_write(postgres, fails):
             assert connection.scalar(TOTAL) is None
 
 
+def test_after_one_has_waited_for_the_lock_in_vain_the_next_gives_up_sooner(postgres, fails):
+    holder, other = opened(url := postgres.new_database()), opened(url)
+
+    def patience():
+        with other.writing() as connection:
+            return execute(connection, "SHOW lock_timeout")[0][0]
+
+    assert patience() == "10s"
+    with other.reading() as connection:  # it has only this one
+        execute(connection, "SET lock_timeout = '50ms'")
+    with holder.writing(), fails("STORE_FAILED", "lock timeout"):
+        patience()
+    assert [patience(), patience()] == ["1s", "50ms"]
+
+
+def test_a_database_has_one_identity_by_any_name_and_another_has_its_own(db, postgres, tmp_path):
+    (tmp_path / "link").symlink_to(tmp_path)
+    alias = f"{db}?application_name=other" if "://" in db else tmp_path / "link/state.db"
+    postgres.execute("CREATE ROLE humble LOGIN")
+    others = [postgres.new_database().replace("//ferrule:", "//humble:"), tmp_path / "other.db"]
+    own, same, *different = (Database(one).identity() for one in (db, alias, *others))
+    postgres.execute("DROP ROLE humble")
+    assert (own, len({own, *different})) == (same, 3)
+
+
 @pytest.mark.parametrize("hours", [-3, 3])
 def test_the_time_is_the_servers_however_wrong_this_machines_is(postgres, monkeypatch, hours):
     url, true_ns = postgres.new_database(), time.time_ns

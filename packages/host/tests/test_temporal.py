@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import copy
 import json
 import os
 import socket
@@ -26,7 +27,6 @@ from ferrule.host._temporal import WORKFLOWS
 
 HISTORIES = Path(__file__).parents[3] / "goldens" / "histories"
 SELDOM = {"every": 600_000}
-NAMESPACES = [f"test-{number}" for number in range(16)]
 
 
 @pytest.fixture(scope="module")
@@ -36,8 +36,8 @@ def mart_template(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def server():
-    with TemporalServer(namespaces=NAMESPACES) as started:
-        yield started, iter(NAMESPACES)
+    with TemporalServer(namespaces=["shared"]) as started:
+        yield started
 
 
 class Team:
@@ -47,6 +47,10 @@ class Team:
         self.site, self.client, self._reach = site, client, reach
         self.address = client.service_client.config.target_host
         self._workers_vendor = workers_vendor
+        self.queue = f"ferrule-{site.access().database.identity()}"
+
+    def handle(self, subject, **options):
+        return self.client.get_workflow_handle(f"{self.queue}.{subject}", **options)
 
     def _access(self):
         access = self.site.access()
@@ -76,7 +80,7 @@ class Team:
 
     async def events(self, workflow_id, kind):
         """The attributes of a workflow's events of one kind."""
-        history = await self.client.get_workflow_handle(workflow_id).fetch_history()
+        history = await self.handle(workflow_id).fetch_history()
         field = f"{kind}_event_attributes"
         return [getattr(event, field) for event in history.events if event.HasField(field)]
 
@@ -101,10 +105,10 @@ class Team:
 
 @pytest.fixture
 async def team(server, site, vendor, bystander, reach, monkeypatch):
-    monkeypatch.setenv("TEMPORAL_NAMESPACE", namespace := next(server[1]))
+    monkeypatch.setenv("TEMPORAL_NAMESPACE", "shared")
     monkeypatch.setenv("MART_CREDENTIALS_WEBHOOK_SECRET", "secret")
     bystander.behave = vendor.behave
-    client = await Client.connect(server[0].address, namespace=namespace)
+    client = await Client.connect(server.address, namespace="shared")
     return Team(site, client, reach, bystander)
 
 
@@ -137,7 +141,7 @@ async def test_a_worker_polls_after_a_durable_timer_and_a_short_call_is_no_workf
     (settled,) = [row for row in site.runs() if row.id == run["runId"]]
     assert settled.changed_at_ms - settled.admitted_at_ms >= 2000
     with pytest.raises(RPCError, match="not found"):
-        await team.client.get_workflow_handle(short["runId"]).describe()
+        await team.handle(short["runId"]).describe()
 
 
 async def test_a_webhook_and_a_stop_are_signals(team, site, mart):
@@ -180,10 +184,10 @@ async def test_a_history_holds_no_secret_input_state_output_or_error(team, site,
     assert "began with --origin" in caplog.text
     mart.jobs["job_0"].update(status="done", text="the-output")
     async with team.both() as api:
-        await team.client.get_workflow_handle(run_id).signal("wake", "poll")
+        await team.handle(run_id).signal("wake", "poll")
         assert (await read(api, key, run_id))["output"]["text"] == "the-output"
         await team.sees(run_id, "workflow_execution_completed")
-    history = await team.client.get_workflow_handle(run_id).fetch_history()
+    history = await team.handle(run_id).fetch_history()
     whole = b"".join(event.SerializeToString() for event in history.events).decode("latin-1")
     private = [key, mart_module.KEY, "the-tenant", "the-input", "job_0", "the-output", "--origin"]
     assert [text for text in [run_id, *private] if text in whole] == [run_id]
@@ -193,7 +197,7 @@ async def test_the_history_of_a_run_that_is_polled_on_and_on_stays_bounded(team,
     key = site.key()
     async with team.both() as api:
         run_id = await team.asleep(api, key)
-        latest = team.client.get_workflow_handle(run_id)
+        latest = team.handle(run_id)
         first = (await latest.describe()).run_id
         for polls in range(1, 200):
             if (await latest.describe()).run_id != first:
@@ -204,7 +208,7 @@ async def test_the_history_of_a_run_that_is_polled_on_and_on_stays_bounded(team,
         await team.sees(run_id, "workflow_execution_completed")
     lengths, execution = [], first
     while execution:
-        handle = team.client.get_workflow_handle(run_id, run_id=execution)
+        handle = team.handle(run_id, run_id=execution)
         lengths.append(len(events := (await handle.fetch_history()).events))
         execution = events[
             -1
@@ -225,7 +229,8 @@ async def test_a_turn_that_is_repeated_while_the_first_lives_makes_no_second_pol
         await until(lambda: team.workers_calls)
         repeats = [f"repeat-{number}" for number in range(6)]
         for name in repeats:
-            await team.client.start_workflow("ferrule.run", run_id, id=name, task_queue="ferrule")
+            named = {"id": team.handle(name).id, "task_queue": team.queue}
+            await team.client.start_workflow("ferrule.run", run_id, **named)
             await team.sees(name, "activity_task_scheduled")
         await asyncio.sleep(0.3)
         answer.set()
@@ -239,7 +244,7 @@ async def test_a_job_whose_workflow_is_lost_is_carried_on_once_its_turn_is_overd
     key = site.key()
     async with team.both() as api:
         run_id = await team.asleep(api, key)
-        await team.client.get_workflow_handle(run_id).terminate()
+        await team.handle(run_id).terminate()
         mart.jobs["job_0"]["status"], site.shift_ms = "done", 616_000
         assert (await read(api, key, run_id))["charge"]["value"] == 100_000
     assert f"the workflow of {run_id} has missed its turn" in caplog.text
@@ -269,6 +274,38 @@ async def test_a_server_carries_a_job_until_there_is_a_worker(team, site, vendor
         async with team.worker():
             await until(lambda: team.workers_calls)
             assert (await api("POST", f"/v1/runs/{run['runId']}/stop", key))[0] == 200
+
+
+async def test_a_copy_of_the_database_in_the_same_namespace_is_kept_apart(
+    team, site, mart, vendor, reach, tmp_path, caplog
+):
+    key, copied = site.key(), copy.copy(site)
+    async with team.both() as api:
+        run_id = await team.asleep(api, key)
+        with site.access().database.reading() as connection:
+            copied.db = tmp_path / "copy.db"
+            connection.exec_driver_sql("VACUUM INTO ?", (str(copied.db),))
+        other = Team(copied, team.client, reach, vendor)
+        async with other.server():
+            assert "no `ferrule worker` is at" in caplog.text
+        async with other.worker():
+            await other.sees("chore_resources", "activity_task_completed")
+            async with other.server() as others_api:
+                assert (await others_api("POST", f"/v1/runs/{run_id}/stop", key))[0] == 200
+    assert (await team.signals(run_id), await other.signals(run_id)) == (["parked"], ["stop"])
+    assert [one.runs()[0].state for one in (site, copied)] == ["RUNNING", "SETTLED"]
+
+
+async def test_parked_jobs_count_towards_a_tenants_most_runs(team, site, mart):
+    site.configure("max_runs_per_tenant: 2")
+    key, others_key = site.key(), site.key(tenant="other")
+    async with team.both() as api:
+        run_id, _ = [await team.asleep(api, key) for _ in range(2)]
+        status, refusal = await api.run(key, "jobs", SELDOM)
+        assert (status, refusal["error"]["code"], len(mart.jobs)) == (429, "RATE_LIMITED", 2)
+        assert (await api.run(others_key, "jobs", SELDOM))[0] == 202
+        await api("POST", f"/v1/runs/{run_id}/stop", key)
+        assert (await api.run(key, "jobs", SELDOM))[0] == 202
 
 
 async def test_a_job_that_a_command_left_becomes_a_workflow(team, site):
@@ -306,7 +343,7 @@ async def test_a_period_is_charged_by_a_workflow_whose_timer_is_set_for_it(team,
         (timer,) = await team.sees("chore_resources", "timer_started")
         assert (15 < timer.start_to_fire_timeout.seconds < 45, site.money()) == (True, (0, 2))
         site.shift_ms += 60_000
-        await team.client.get_workflow_handle("chore_resources").signal("wake", "now")
+        await team.handle("chore_resources").signal("wake", "now")
         await until(lambda: site.money() == (0, 4))
     assert team.workers_calls == ["GET /v1/owned/box_0"]
 
@@ -320,7 +357,7 @@ async def test_a_scheduled_sync_is_made_by_a_workflow_whose_timer_is_set_for_it(
         (timer,) = await team.sees("chore_syncs", "timer_started")
         assert 15 < timer.start_to_fire_timeout.seconds <= 30
         site.shift_ms += 60_000
-        await team.client.get_workflow_handle("chore_syncs").signal("wake", "now")
+        await team.handle("chore_syncs").signal("wake", "now")
         await until(
             lambda: [one.rows for one in Datasets(site.access().database).datasets("team")] == [1]
         )
@@ -368,7 +405,7 @@ def test_a_worker_says_what_is_wrong_with_its_settings(site, ferrule, nowhere, s
         (nowhere, f"UNAVAILABLE: Temporal at {nowhere} cannot be used"),
     ]:
         assert words in ferrule("worker", "--temporal", address, *site.store, status=1).stderr
-    command = ["worker", "--temporal", server[0].address, *site.store]
+    command = ["worker", "--temporal", server.address, *site.store]
     for name, value, words in [
         ("TEMPORAL_NAMESPACE", "absent", "Namespace absent is not found"),
         ("TEMPORAL_TLS", "true", "UNAVAILABLE"),  # which this server does not speak

@@ -165,7 +165,7 @@ async def test_100_long_runs_settle_once_through_kills_and_restarts(
 
     async def workflows(status):
         query = f"WorkflowType = 'ferrule.run' AND ExecutionStatus = '{status}'"
-        return {found.id async for found in client.list_workflows(query)}
+        return {found.id.partition(".")[2] async for found in client.list_workflows(query)}
 
     async with asyncio.timeout(120):
         while not left <= await workflows("Running") | await workflows("Completed"):

@@ -1,4 +1,4 @@
-"""A host's line to Temporal. Only a run's id and a fixed word are ever sent on it."""
+"""A host's line to Temporal. Only ids and fixed words are ever sent on it."""
 
 import asyncio
 import contextlib
@@ -8,6 +8,8 @@ from collections.abc import AsyncIterator
 from typing import Final, Literal, Self
 
 from ferrule.core import ErrorCode, FerruleError
+
+from ._store import Database
 
 try:
     from temporalio.api.enums.v1 import TaskQueueType
@@ -22,7 +24,6 @@ except ModuleNotFoundError:
     raise FerruleError(ErrorCode.BAD_CONFIG, _MESSAGE) from None
 
 # These names are in the histories of running workflows.
-TASK_QUEUE: Final = "ferrule"
 RUN_WORKFLOW: Final = "ferrule.run"
 WAKE_SIGNAL: Final = "wake"
 
@@ -51,14 +52,16 @@ async def _asking(address: str) -> AsyncIterator[None]:
 class Workflows:
     """`is_ready` while Temporal answers and has a worker. Until then a host does the work."""
 
-    def __init__(self, address: str, client: Client, is_worker: bool) -> None:
+    def __init__(self, address: str, client: Client, task_queue: str, is_worker: bool) -> None:
         self.address = address
         self.client = client
+        #: It is the database's own, so that several can share a namespace.
+        self.task_queue = task_queue
         self.is_ready = True
         self._is_worker = is_worker
 
     @classmethod
-    async def connect(cls, address: str, *, is_worker: bool = False) -> Self:
+    async def connect(cls, address: str, database: Database, *, is_worker: bool = False) -> Self:
         """Only a worker needs an answer. The namespace, TLS and API key are the SDK's settings."""
         host, _, port = address.rpartition(":")
         if not (host and port.isdecimal()) or "/" in host:
@@ -71,10 +74,15 @@ class Workflows:
         settings["target_host"] = address
         async with _asking(address):
             client = await Client.connect(**settings, lazy=not is_worker, runtime=_runtime())
-        workflows = cls(address, client, is_worker)
+        task_queue = f"ferrule-{await asyncio.to_thread(database.identity)}"
+        workflows = cls(address, client, task_queue, is_worker)
         if is_worker:
             await workflows._has_worker()
         return workflows
+
+    def id_of(self, subject: str) -> str:
+        """Even a run's id is not enough, since a copy of the database has it too."""
+        return f"{self.task_queue}.{subject}"
 
     def _note(self, trouble: str | None) -> None:
         if trouble and self.is_ready:
@@ -86,7 +94,7 @@ class Workflows:
     async def _has_worker(self) -> bool:
         request = DescribeTaskQueueRequest(
             namespace=self.client.namespace,
-            task_queue=TaskQueue(name=TASK_QUEUE),
+            task_queue=TaskQueue(name=self.task_queue),
             task_queue_type=TaskQueueType.TASK_QUEUE_TYPE_ACTIVITY,
         )
         async with _asking(self.address):
@@ -99,7 +107,8 @@ class Workflows:
         except FerruleError as error:
             self._note(error.message)
         else:
-            self._note(None if has_worker else f"no `ferrule worker` is at {self.address}")
+            absent = f"no `ferrule worker` is at {self.address} for this database"
+            self._note(None if has_worker else absent)
 
     async def keep_checking(self) -> None:
         while True:
@@ -115,8 +124,8 @@ class Workflows:
                 await self.client.start_workflow(
                     RUN_WORKFLOW,
                     run_id,
-                    id=run_id,
-                    task_queue=TASK_QUEUE,
+                    id=self.id_of(run_id),
+                    task_queue=self.task_queue,
                     start_signal=WAKE_SIGNAL,
                     start_signal_args=[reason],
                 )

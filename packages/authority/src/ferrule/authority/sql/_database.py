@@ -2,6 +2,7 @@
 
 import contextlib
 import copy
+import hashlib
 import re
 import threading
 import weakref
@@ -15,6 +16,7 @@ from sqlalchemy.exc import SQLAlchemyError
 
 from ferrule.core import ErrorCode, FerruleError
 
+from ._bulk import execute
 from ._sqlite import Sqlite
 
 if TYPE_CHECKING:
@@ -27,6 +29,10 @@ _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _POSTGRES = re.compile(r"\s*postgres(?:ql)?(?:\+\w+)?://(.*?)\s*", re.IGNORECASE | re.DOTALL)
 # What was meant for a server must not become a file's name, with a password in it.
 _NO_PATH = re.compile(r"://|^postgres(ql)?:|(^| )(dbname|host|password)=|^(:memory:)?$")
+_WHICH = (
+    "SELECT system_identifier, oid FROM pg_control_system(), pg_database"
+    " WHERE datname = current_database()"
+)
 
 
 def moment(ms: int) -> datetime:
@@ -87,6 +93,15 @@ class Database:
 
     def __str__(self) -> str:
         return str(self._back_end)
+
+    def identity(self) -> str:
+        """The same by any URL, and at a replica. A restored dump has another."""
+        with self.reading() as connection:
+            if self.file is None:
+                marks = tuple(execute(connection, _WHICH)[0])
+            else:
+                marks = (str(self.file.resolve()), self.file.stat().st_ino)
+        return hashlib.sha256(ascii(marks).encode()).hexdigest()[:12]
 
     @property
     def steady_seconds(self) -> float:

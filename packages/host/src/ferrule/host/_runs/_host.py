@@ -40,7 +40,7 @@ from ._carrier import Carrier, signal_name
 from ._endings import describe, read_payload
 from ._follow_up import follow_up
 from ._order import Order
-from ._parking import Parking
+from ._parking import Parking, jobs_elsewhere
 
 if TYPE_CHECKING:
     from .._workflows import Workflows
@@ -85,7 +85,7 @@ class Host:
             if self.workflows is None:
                 from .._workflows import Workflows  # the SDK is an extra, and slow to import
 
-                self.workflows = await Workflows.connect(self.access.temporal)
+                self.workflows = await Workflows.connect(self.access.temporal, self.access.database)
             await self.workflows.check()
             self._background.append(asyncio.create_task(self.workflows.keep_checking()))
         self.writer = Writer(self.access.database, self.payloads, lambda: bool(self._carriers))
@@ -159,7 +159,10 @@ class Host:
         if offer.terms_id not in self._kept_terms:
             await self.writer.post(KeepTerms(offer.terms_id, offer.terms))
             self._kept_terms.add(offer.terms_id)
-        self._require_room(caller, order)
+        elsewhere = 0
+        if self.workflows and offer.doc.lifecycle:
+            elsewhere = await jobs_elsewhere(self.access.database, caller.tenant, self.writer.owner)
+        self._require_room(caller, order, elsewhere)
         row = new_row(
             *(self.access.database.now_ms(), caller.tenant, caller.key, order.endpoint, bill),
             terms=offer.terms_id,
@@ -184,11 +187,11 @@ class Host:
             raise FerruleError(ErrorCode.IDEMPOTENCY_CONFLICT, message)
         return found
 
-    def _require_room(self, caller: Caller, order: Order) -> None:
+    def _require_room(self, caller: Caller, order: Order, elsewhere: int) -> None:
         if self._is_draining:
             raise FerruleError(ErrorCode.UNAVAILABLE, "this host is shutting down: try again")
         most = self._policy.max_runs_per_tenant
-        if order.policy == "admit" and self._by_tenant[caller.tenant] >= most:
+        if order.policy == "admit" and self._by_tenant[caller.tenant] + elsewhere >= most:
             message = f"{caller.tenant} has {most} runs under way, which is the most at once"
             raise FerruleError(ErrorCode.RATE_LIMITED, message)
 

@@ -1,10 +1,15 @@
 """At which pause a process leaves a job to its workflow."""
 
+import asyncio
 import logging
 import time
 from typing import TYPE_CHECKING
 
+import sqlalchemy as sa
+
 from .._ledger import SHORT_MS, RunRow, is_parked
+from .._store import Database
+from .._store.tables import IS_OPEN, runs
 
 if TYPE_CHECKING:
     from .._workflows import Workflows
@@ -15,6 +20,18 @@ _LOG = logging.getLogger("ferrule.host")
 _TURN_SECONDS = 5
 #: A job whose workflow missed its turn stays in the process that noticed for this long.
 _DISTRUST_SECONDS = 60
+
+
+async def jobs_elsewhere(database: Database, tenant: str, owner: str) -> int:
+    """A tenant's running jobs that are not `owner`'s. A process forgets those that it parks."""
+    theirs = (runs.c.tenant == tenant) & runs.c.owner.is_distinct_from(owner)
+    counting = sa.select(sa.func.count()).where(sa.text(IS_OPEN), runs.c.state == "RUNNING", theirs)
+
+    def count() -> int:
+        with database.reading() as connection:
+            return connection.execute(counting).scalar_one()
+
+    return await asyncio.to_thread(count)
 
 
 class Parking:

@@ -6,7 +6,6 @@ import logging
 from collections.abc import AsyncIterator
 from datetime import timedelta
 
-from temporalio.client import Client
 from temporalio.common import WorkflowIDConflictPolicy
 from temporalio.service import RPCError
 from temporalio.worker import Worker
@@ -17,23 +16,23 @@ from .._access import Access
 from .._chores import CHORES
 from .._runs import Host
 from .._upkeep import upkeep
-from .._workflows import TASK_QUEUE, Workflows
+from .._workflows import Workflows
 from ._activities import Activities
 from ._definitions import WORKFLOWS, ChoreWorkflow
 
 _LOG = logging.getLogger("ferrule.host")
 
 
-async def _keep_chores(client: Client) -> None:
+async def _keep_chores(workflows: Workflows) -> None:
     """Again and again, since a workflow can be terminated, or lost with Temporal's own store."""
     while True:
         try:
             for name in CHORES:
-                await client.start_workflow(
+                await workflows.client.start_workflow(
                     ChoreWorkflow.run,
                     name,
-                    id=f"chore_{name}",
-                    task_queue=TASK_QUEUE,
+                    id=workflows.id_of(f"chore_{name}"),
+                    task_queue=workflows.task_queue,
                     id_conflict_policy=WorkflowIDConflictPolicy.USE_EXISTING,
                 )
         except RPCError as error:
@@ -53,12 +52,13 @@ async def working(access: Access) -> AsyncIterator[None]:
     if access.temporal is None:
         raise FerruleError(ErrorCode.BAD_CONFIG, "a worker needs Temporal's address")
     host = Host(access)
-    host.workflows = workflows = await Workflows.connect(access.temporal, is_worker=True)
+    workflows = await Workflows.connect(access.temporal, access.database, is_worker=True)
+    host.workflows = workflows
     async with host:
-        client, activities = workflows.client, Activities(host)
+        activities = Activities(host)
         worker = Worker(
-            client,
-            task_queue=TASK_QUEUE,
+            workflows.client,
+            task_queue=workflows.task_queue,
             workflows=WORKFLOWS,
             activities=[activities.run_turn, activities.chore_turn],
             # A turn mostly waits for a vendor.
@@ -68,7 +68,7 @@ async def working(access: Access) -> AsyncIterator[None]:
             graceful_shutdown_timeout=timedelta(seconds=5),
         )
         async with contextlib.aclosing(activities), worker, upkeep(host):
-            chores = asyncio.create_task(_keep_chores(client))
+            chores = asyncio.create_task(_keep_chores(workflows))
             try:
                 yield
             finally:
