@@ -9,6 +9,7 @@ from postgres import PASSWORD, Wire
 
 from ferrule import host
 from ferrule.core import RunInput
+from ferrule.host._ledger import Take
 
 pytestmark = [
     pytest.mark.usefixtures("db"),
@@ -211,3 +212,22 @@ async def test_a_jobs_age_goes_by_the_databases_clock_whichever_machine_carries_
     async with serving():
         await until(lambda: site.money() == (0.2, 0))
     assert mart.jobs["job_0"]["status"] == "running"
+
+
+async def test_a_stop_that_is_cancelled_as_it_takes_the_job_still_stops_it(site, mart, until):
+    site.key()
+    left = await asyncio.to_thread(
+        host.run, "mart#jobs", RunInput(body={}), site.access("team"), wait=False
+    )
+    async with host.Host(site.access("team")) as running:
+        post = running.writer.post
+
+        def cancelling(move):
+            if isinstance(move, Take):
+                stopping.cancel()
+            return post(move)
+
+        running.writer.post = cancelling
+        stopping = asyncio.create_task(running.stop(await running.operator(), left.run_id))
+        await until(lambda: site.money() == (0, 0.1))
+    assert (stopping.cancelled(), mart.jobs["job_0"]["status"]) == (True, "stopped")

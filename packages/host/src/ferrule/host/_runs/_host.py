@@ -307,7 +307,9 @@ class Host:
         """Stop a job in whichever process has it. A single request is left to finish."""
         row = await self._call(caller, run_id)
         await self._wish(run_id, "stop")
-        return await self.follow(await self.adopt(replace(row, owner=None)) or row, wait)
+        # Cancelled half way, it would leave the job owned by this process and carried by none.
+        adopted = await asyncio.shield(self.adopt(replace(row, owner=None)))
+        return await self.follow(adopted or row, wait)
 
     async def _wish(self, run_id: str, wanted: Literal["poll", "stop"]) -> None:
         is_asleep = await self.writer.post(Wish(run_id, wanted))
@@ -321,7 +323,8 @@ class Host:
     ) -> Carrier | RunRow:
         """Take up a job that no process has, even an unresolved one, for `follow`."""
         row = await self._call(caller, run_id)
-        return await self.adopt(row, Order(row.endpoint, on_progress=on_progress)) or row
+        order = Order(row.endpoint, on_progress=on_progress)
+        return await asyncio.shield(self.adopt(row, order)) or row
 
     async def adopt(
         self, row: RunRow, order: Order | None = None, *, in_turn: bool = False
