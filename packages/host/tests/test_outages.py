@@ -63,8 +63,9 @@ async def test_in_an_outage_calls_are_refused_and_those_in_flight_are_settled_af
 
 
 async def test_in_a_long_outage_a_caller_gets_its_runs_id_and_a_command_keeps_its_result(
-    site, serving, postgres, mart, vendor, until
+    site, serving, postgres, mart, vendor, until, monkeypatch
 ):
+    monkeypatch.setattr("ferrule.host._ledger._writer._STUCK_SECONDS", 0.3)
     key = site.key()
     async with serving() as api:
         calling = asyncio.create_task(api.run(key, body=STALLED))
@@ -75,7 +76,7 @@ async def test_in_a_long_outage_a_caller_gets_its_runs_id_and_a_command_keeps_it
         mart.proceed.set()
         try:
             status, run = await asyncio.wait_for(calling, 30)
-            await asyncio.sleep(0.2)
+            await asyncio.sleep(0.5)
         finally:
             postgres.start()
         _, run = await api("GET", f"/v1/runs/{run['runId']}?wait=30", key)

@@ -381,7 +381,7 @@ async def test_while_temporal_is_down_a_server_does_everything_itself(
 
 
 async def test_a_job_stays_with_its_server_if_temporal_fails_as_it_is_handed_over(
-    site, reach, mart, bystander, vendor, caplog
+    site, reach, mart, bystander, vendor, caplog, monkeypatch
 ):
     key = site.key()
     with TemporalServer() as temporal:
@@ -390,6 +390,7 @@ async def test_a_job_stays_with_its_server_if_temporal_fails_as_it_is_handed_ove
             await team.sees("chore_resources", "activity_task_completed")
         async with team.server() as api:
             temporal.freeze()
+            monkeypatch.setattr("ferrule.host._workflows._PATIENCE_SECONDS", 0.5)
             status, run = await api.run(key, "jobs")
             mart.jobs["job_0"]["status"] = "done"
             assert (status, (await read(api, key, run["runId"]))["kind"]) == (202, "COMPLETED")
