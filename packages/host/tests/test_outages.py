@@ -9,6 +9,7 @@ from postgres import PASSWORD, Wire
 
 from ferrule import host
 from ferrule.core import RunInput
+from ferrule.host._ledger import Take
 
 pytestmark = [
     pytest.mark.usefixtures("db"),
@@ -62,8 +63,9 @@ async def test_in_an_outage_calls_are_refused_and_those_in_flight_are_settled_af
 
 
 async def test_in_a_long_outage_a_caller_gets_its_runs_id_and_a_command_keeps_its_result(
-    site, serving, postgres, mart, vendor, until
+    site, serving, postgres, mart, vendor, until, monkeypatch
 ):
+    monkeypatch.setattr("ferrule.host._ledger._writer._STUCK_SECONDS", 0.3)
     key = site.key()
     async with serving() as api:
         calling = asyncio.create_task(api.run(key, body=STALLED))
@@ -74,7 +76,7 @@ async def test_in_a_long_outage_a_caller_gets_its_runs_id_and_a_command_keeps_it
         mart.proceed.set()
         try:
             status, run = await asyncio.wait_for(calling, 30)
-            await asyncio.sleep(0.2)
+            await asyncio.sleep(0.5)
         finally:
             postgres.start()
         _, run = await api("GET", f"/v1/runs/{run['runId']}?wait=30", key)
@@ -164,3 +166,69 @@ async def test_calls_share_their_round_trips(site, wire):
         await running.run(caller, order)
         # Four for the hold, three for the result and three for the charge; a lease may add two.
         assert wire.round_trips - before in (10, 12)
+
+
+async def test_a_job_whose_adoption_got_no_answer_is_still_taken_up(
+    site, wire, mart, vendor, fails
+):
+    site.key()
+    left = await asyncio.to_thread(
+        host.run, "mart#jobs", RunInput(body={}), site.access("team"), wait=False
+    )
+    async with host.Host(site.access("team")) as running:
+        caller = await running.operator()
+        await running.run(caller, host.Order("mart#jobs", RunInput(body={"every": 600_000})))
+        wire.cut(left.run_id.encode(), is_made=True)
+        with fails("STORE_FAILED"):
+            await running.resume(caller, left.run_id)
+        await running.run(caller, host.Order("mart#look", RunInput(body={})))
+        assert [row.id for row in running.ledger.unattended_jobs()] == [left.run_id]
+        mart.jobs["job_0"]["status"] = "done"
+        run = await running.follow(await running.resume(caller, left.run_id), 30)
+    assert (run.kind, site.money()) == ("COMPLETED", (0, 0.2))
+
+
+@pytest.mark.parametrize("days", [-3, 3])
+async def test_a_jobs_age_goes_by_the_databases_clock_whichever_machine_carries_it(
+    site, serving, mart, vendor, until, monkeypatch, days
+):
+    key, true_ns, body = site.key(), time.time_ns, {"tickMs": 600_000}
+
+    def server():
+        access = host.Access(host.Catalog(site.project), origins=site.origins, db=site.db)
+        return host.Host(access, stops_at_exit=lambda doc: False)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(time, "time_ns", lambda: true_ns() + days * 86_400 * 10**9)
+        async with server() as wrong:
+            order = host.Order("mart#jobs", RunInput(body=body))
+            run = await wrong.run(wrong.tenants.bearer(key), order)
+        patch.setattr(time, "time_ns", lambda: true_ns() - days * 86_400 * 10**9)
+        async with server() as wrong:
+            polls = len(vendor.seen)
+            await wrong.resume(wrong.tenants.bearer(key), run.run_id)
+            await until(lambda: len(vendor.seen) > polls + 2)
+    assert (run.kind, site.money()) == ("RUNNING", (0.1, 0))
+    site.shift_ms = 600_000
+    async with serving():
+        await until(lambda: site.money() == (0.2, 0))
+    assert mart.jobs["job_0"]["status"] == "running"
+
+
+async def test_a_stop_that_is_cancelled_as_it_takes_the_job_still_stops_it(site, mart, until):
+    site.key()
+    left = await asyncio.to_thread(
+        host.run, "mart#jobs", RunInput(body={}), site.access("team"), wait=False
+    )
+    async with host.Host(site.access("team")) as running:
+        post = running.writer.post
+
+        def cancelling(move):
+            if isinstance(move, Take):
+                stopping.cancel()
+            return post(move)
+
+        running.writer.post = cancelling
+        stopping = asyncio.create_task(running.stop(await running.operator(), left.run_id))
+        await until(lambda: site.money() == (0, 0.1))
+    assert (stopping.cancelled(), mart.jobs["job_0"]["status"]) == (True, "stopped")

@@ -40,7 +40,7 @@ from ._carrier import Carrier, signal_name
 from ._endings import describe, read_payload
 from ._follow_up import follow_up
 from ._order import Order
-from ._parking import Parking
+from ._parking import Parking, jobs_elsewhere
 
 if TYPE_CHECKING:
     from .._workflows import Workflows
@@ -85,7 +85,7 @@ class Host:
             if self.workflows is None:
                 from .._workflows import Workflows  # the SDK is an extra, and slow to import
 
-                self.workflows = await Workflows.connect(self.access.temporal)
+                self.workflows = await Workflows.connect(self.access.temporal, self.access.database)
             await self.workflows.check()
             self._background.append(asyncio.create_task(self.workflows.keep_checking()))
         self.writer = Writer(self.access.database, self.payloads, lambda: bool(self._carriers))
@@ -159,7 +159,10 @@ class Host:
         if offer.terms_id not in self._kept_terms:
             await self.writer.post(KeepTerms(offer.terms_id, offer.terms))
             self._kept_terms.add(offer.terms_id)
-        self._require_room(caller, order)
+        elsewhere = 0
+        if self.workflows and offer.doc.lifecycle:
+            elsewhere = await jobs_elsewhere(self.access.database, caller.tenant, self.writer.owner)
+        self._require_room(caller, order, elsewhere)
         row = new_row(
             *(self.access.database.now_ms(), caller.tenant, caller.key, order.endpoint, bill),
             terms=offer.terms_id,
@@ -184,11 +187,11 @@ class Host:
             raise FerruleError(ErrorCode.IDEMPOTENCY_CONFLICT, message)
         return found
 
-    def _require_room(self, caller: Caller, order: Order) -> None:
+    def _require_room(self, caller: Caller, order: Order, elsewhere: int) -> None:
         if self._is_draining:
             raise FerruleError(ErrorCode.UNAVAILABLE, "this host is shutting down: try again")
         most = self._policy.max_runs_per_tenant
-        if order.policy == "admit" and self._by_tenant[caller.tenant] >= most:
+        if order.policy == "admit" and self._by_tenant[caller.tenant] + elsewhere >= most:
             message = f"{caller.tenant} has {most} runs under way, which is the most at once"
             raise FerruleError(ErrorCode.RATE_LIMITED, message)
 
@@ -304,7 +307,9 @@ class Host:
         """Stop a job in whichever process has it. A single request is left to finish."""
         row = await self._call(caller, run_id)
         await self._wish(run_id, "stop")
-        return await self.follow(await self.adopt(replace(row, owner=None)) or row, wait)
+        # Cancelled half way, it would leave the job owned by this process and carried by none.
+        adopted = await asyncio.shield(self.adopt(replace(row, owner=None)))
+        return await self.follow(adopted or row, wait)
 
     async def _wish(self, run_id: str, wanted: Literal["poll", "stop"]) -> None:
         is_asleep = await self.writer.post(Wish(run_id, wanted))
@@ -318,7 +323,8 @@ class Host:
     ) -> Carrier | RunRow:
         """Take up a job that no process has, even an unresolved one, for `follow`."""
         row = await self._call(caller, run_id)
-        return await self.adopt(row, Order(row.endpoint, on_progress=on_progress)) or row
+        order = Order(row.endpoint, on_progress=on_progress)
+        return await asyncio.shield(self.adopt(row, order)) or row
 
     async def adopt(
         self, row: RunRow, order: Order | None = None, *, in_turn: bool = False
