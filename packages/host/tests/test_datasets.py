@@ -227,7 +227,7 @@ async def test_the_code_flow_passes_against_anothers_authorization_server(
             assert await consent(sub="user-1") == 200
             run = (await call())[1]
             assert run["output"]["sub"] == "user-1"
-            assert (await api("GET", f"/v1/runs/{run['runId']}", key))[0] == 410
+            assert (await api("GET", f"/v1/runs/{run['runId']}", key))[1]["output"] == run["output"]
             await asyncio.sleep(2)
             assert (await call())[1]["output"]["sub"] == "user-1"
             [made] = (await api("GET", "/v1/connections", key))[1]["connections"]

@@ -129,7 +129,7 @@ async def test_after_a_revocation_the_cursor_the_report_and_a_job_in_flight_are_
         player.site.shift_ms = 0  # so that the cursor has not expired
         assert (await player.ask("DELETE", f"connections/{PILOT}"))[1]["status"] == "revoked"
         proceed.set()
-        assert (await in_flight)["eve-assets"].startswith("STALE_FENCE")
+        assert (await in_flight)["eve-assets"].startswith("AUTHORIZATION_REQUIRED")
         refused = (await player.ask("POST", "eve/inventory", cursor=first["nextCursor"]))[1]
         assert (refused["state"], refused["rows"], refused["summary"]) == (
             "authorization-required",
@@ -611,6 +611,23 @@ async def test_a_long_run_and_its_result_end_with_the_consent(
         going = (await player.ask("POST", "runs", endpoint="diary#export"))[1]["runId"]
         await until(lambda: len(vendor.seen) > 2)
         await player.ask("DELETE", "connections/diary")
-        assert (await player.ask("GET", f"runs/{over}"))[0] == 410
+        assert (await player.ask("GET", f"runs/{over}"))[0] == 403
         ended = (await player.ask("GET", f"runs/{going}?wait=5"))[1]
         assert (ended["kind"], ended["error"]["code"]) == ("UNRESOLVED", "AUTHORIZATION_REQUIRED")
+
+
+async def test_a_result_that_arrives_after_a_revocation_is_not_served(playing, until):
+    async with playing() as player:
+        await player.connect("wallet")
+        proceed, call = threading.Event(), {"pathParams": {"character_id": PILOT}}
+        player.esi.before[f"{OWN}/wallet"] = lambda page: proceed.wait(20)
+        asking = asyncio.create_task(
+            player.ask("POST", "runs", endpoint="esi#character-wallet", input=call)
+        )
+        await until(lambda: player.esi.asked("/wallet"))
+        await player.ask("DELETE", "connections/esi")
+        proceed.set()
+        status, run = await asking
+        await player.connect("wallet")
+        again = await player.ask("GET", f"runs/{run['runId']}")
+        assert (status, "output" in run, again[0], "output" in again[1]) == (403, False, 409, False)

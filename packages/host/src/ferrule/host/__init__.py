@@ -8,11 +8,10 @@ _MODULES = {
     "_access": ["Access"],
     "_calls": ["operate", "record", "resume", "run", "stop"],
     "_catalog": ["Catalog"],
+    "_chores": ["charge_resources"],
     "_client": ["BlockingClient", "Client"],
     "_connections": ["Connections"],
-    "_consent_routes": ["connect"],
-    "_eve_sync": ["sync_eve"],
-    "_syncing": ["SyncPlan", "Synced", "sync"],
+    "_consent": ["connect"],
     "_http": ["hosting"],
     "_ingress": ["Handled", "simulate"],
     "_ledger": ["Ledger", "Selection"],
@@ -25,13 +24,12 @@ _MODULES = {
     "_releases": ["read_docs"],
     "_resealing": ["reseal"],
     "_runs": ["Host", "Order"],
-    "_chores": ["charge_resources"],
-    "_schedules": ["Schedules"],
-    "_upkeep": ["upkeep"],
     "_scaffold": ["new_provider"],
     "_settings": ["Settings"],
+    "_sync": ["Schedules", "SyncPlan", "Synced", "sync", "sync_eve"],
     "_temporal": ["working"],
     "_tenants": ["Caller", "Tenants"],
+    "_upkeep": ["upkeep"],
     "_vault": ["Vault"],
     "_walks": ["replay_walk", "walk"],
     "_wire": ["Balance", "Listed", "Quote", "Run", "RunError"],
@@ -44,8 +42,7 @@ if TYPE_CHECKING:
     from ._chores import charge_resources
     from ._client import BlockingClient, Client
     from ._connections import Connections
-    from ._consent_routes import connect
-    from ._eve_sync import sync_eve
+    from ._consent import connect
     from ._http import hosting
     from ._ingress import Handled, simulate
     from ._ledger import Ledger, Selection
@@ -59,9 +56,8 @@ if TYPE_CHECKING:
     from ._resealing import reseal
     from ._runs import Host, Order
     from ._scaffold import new_provider
-    from ._schedules import Schedules
     from ._settings import Settings
-    from ._syncing import Synced, SyncPlan, sync
+    from ._sync import Schedules, Synced, SyncPlan, sync, sync_eve
     from ._temporal import working
     from ._tenants import Caller, Tenants
     from ._upkeep import upkeep

@@ -7,9 +7,9 @@ from typing import Final, TypeAlias
 import sqlalchemy as sa
 
 from ._runs import Host, charge_due
-from ._schedules import sync_due
 from ._store import Database
 from ._store.tables import resources
+from ._sync import sync_due
 
 #: Does whatever is due, and gives when more will be, in the store's Unix milliseconds, or None.
 #: Any process can add work, so it is also called before then: each second, or each minute by a

@@ -2,7 +2,7 @@
 
 import contextlib
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 import sqlalchemy as sa
 
@@ -10,10 +10,8 @@ from ferrule.authority import Grants, ResourcePrincipal, selected
 from ferrule.core import ErrorCode, FerruleError, IdentityDoc
 from ferrule.engine import EngineError, Grant
 
-from ._ledger import Selection
 from ._refreshed import StoredTokens, keep_token
-from ._store import Database, Payloads, payloads
-from ._store.tables import runs
+from ._store import Database
 from ._tenants import announce
 
 _LOG = logging.getLogger("ferrule.host")
@@ -26,33 +24,11 @@ def follow_through(connection: sa.Connection, grants: Grants) -> None:
         announce(connection, user)
 
 
-def erase_results(database: Database, grants: Grants) -> None:
-    """After the commit. A long run's result is kept, and its id must not outlast the consent.
-
-    A run does not record its account, so all of the tenant's at that provider go.
-    """
-    for user, provider in {(one.user, one.provider) for one in grants.ended if _consented(one)}:
-        its = sa.select(runs.c.id).where(*Selection(user, provider=provider).conditions(runs))
-        try:
-            annex = Payloads(database, 0, 0).annex
-            with database.snapshot() as connection:
-                for ids in connection.scalars(its.execution_options(yield_per=5000)).partitions():
-                    with annex.writing() as kept:
-                        kept.execute(payloads.delete().where(payloads.c.run_id.in_(ids)))
-        except FerruleError as error:  # the grant has ended all the same
-            _LOG.error("the results of %s at %s could not be erased: %s", user, provider, error)
-
-
-def _consented(one: ResourcePrincipal) -> bool:
-    return bool(one.external_id) and not one.via
-
-
 @contextlib.contextmanager
 def changing(database: Database) -> Iterator[Grants]:
     with database.writing() as connection:
         yield (grants := Grants(connection))
         follow_through(connection, grants)
-    erase_results(database, grants)
 
 
 def note_own_key(
@@ -95,6 +71,14 @@ class Connections:
             found = [one for one in grants.of(tenant, provider) if not one.external_id]
             return found[0] if found and not again else grants.grant(tenant, provider)
 
+    def require_unchanged(self, mark: str) -> None:
+        """For a run's `connection`. Its result is served only under that same grant."""
+        connection_id, revision = mark.split()
+        with self._database.reading() as connection:
+            (now := Grants(connection).get(connection_id)).require_active()
+        if now.grant_revision != int(revision):
+            raise FerruleError(ErrorCode.STALE_DATA, "this run was made under an earlier grant")
+
     def revoke(self, tenant: str, selector: str) -> ResourcePrincipal:
         one = self.find(tenant, selector)
         with changing(self._database) as grants:
@@ -120,7 +104,6 @@ class ConnectionTokens(StoredTokens):
         self._identity = identity
         #: The `credentialVersion` of the tokens that this last gave or took.
         self.credential_version = 0
-        self._changed: list[Grants] = []
 
     async def read(self, name: str) -> tuple[Grant | None, int]:
         try:
@@ -132,12 +115,6 @@ class ConnectionTokens(StoredTokens):
             _LOG.warning("the grant of %s cannot be checked: %s", name, error)
             message = "the host's database cannot be used, so nothing was sent"
             raise EngineError(error.code, message, retriable=True) from None
-
-    def _if_current(self, name: str, version: int, act: Callable[[sa.Connection], object]) -> bool:
-        is_done = super()._if_current(name, version, act)
-        while self._changed:
-            erase_results(self._database, self._changed.pop())
-        return is_done
 
     def _reading(self, connection: sa.Connection, name: str) -> None:
         try:
@@ -160,10 +137,8 @@ class ConnectionTokens(StoredTokens):
         else:
             keep_token(connection, name, None)
         follow_through(connection, grants)
-        self._changed.append(grants)
         return is_active
 
     def _refused(self, connection: sa.Connection, name: str) -> None:
         (grants := Grants(connection)).revoke(name, "the provider has ended its token")
         follow_through(connection, grants)
-        self._changed.append(grants)

@@ -9,7 +9,7 @@ from ferrule.core import ErrorCode, FerruleError
 
 from . import _api as api
 from ._connections import Connections
-from ._consent_routes import ConsentRoutes
+from ._consent import ConsentRoutes
 from ._runs import Host
 from ._tenants import Caller
 

@@ -17,7 +17,7 @@ from ferrule.core import ErrorCode, FerruleError, jsonvalue
 
 from .._access import Access
 from .._api import OPERATIONS, Answer, refused
-from .._consent_routes import ConsentRoutes
+from .._consent import ConsentRoutes
 from .._data_desk import DataDesk
 from .._desk import Desk, Desks, turn_away
 from .._hook_routes import HookRoutes

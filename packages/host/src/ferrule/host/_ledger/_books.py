@@ -21,6 +21,7 @@ _runs, _balances, _FIGURES = tables.runs, tables.balances, tables.FIGURES
 _FIELDS = RunRow.__struct_fields__
 # The ticket is among these because setting it again would write its index again.
 _FIXED = {"id", "tenant", "key", "endpoint", "terms", "day", "admitted_at_ms", "ticket", "request"}
+_FIXED |= {"connection"}
 _NOTHING = (0,) * len(_FIGURES)
 
 _runs_by_id, _runs_by_ticket = Select(_runs, _FIELDS, "id"), Select(_runs, _FIELDS, "ticket")

@@ -68,6 +68,8 @@ class RunRow(msgspec.Struct, frozen=True, gc=False):
     #: Digests of what makes it happen once, such as an idempotency key, and of what was asked.
     ticket: bytes | None = None
     request: bytes | None = None
+    #: Under a user's consent: the connection's id, and its grant revision.
+    connection: str | None = None
 
     @property
     def is_unpriced(self) -> bool:

@@ -123,9 +123,7 @@ class Carrier:
             await follow_up(self.row, done)
         result = presented(result) if result else None
         end = ending(self.row, self.offer.tariff, result, error)
-        doc = self.offer.doc
-        # What a user consented to must not be read by its run's id once the grant has ended.
-        if not self._order.keeps_result or (doc.auth.consent and not doc.lifecycle):
+        if not self._order.keeps_result:
             end.payload = None
         if self._order.delivery and result and _is_free_and_passing(result):
             end.frees_ticket = True  # so that the vendor's retry counts

@@ -7,6 +7,7 @@ import functools
 from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, Literal, Self
 
+from msgspec import UNSET
 from msgspec.structs import replace
 
 from ferrule.core import EndpointDoc, ErrorCode, FerruleError
@@ -14,6 +15,7 @@ from ferrule.core.suggest import unknown_id
 from ferrule.engine import RunCompleted, RunRunning
 
 from .._access import Access
+from .._connections import Connections
 from .._ledger import (
     UNDER_WAY,
     Admit,
@@ -148,12 +150,16 @@ class Host:
         offer = self.offer(caller, order.endpoint)
         endpoint = self.vendors.endpoint(offer, caller, order.transport)
         bill, flags, rent, unpriced = offer.opening(order.input)
-        ticket = request = None
+        ticket = request = connection = None
+        if offer.doc.auth.oauth and offer.doc.auth.consent:
+            account = caller.connection_for(offer.doc)
+            connection = f"{account.id} {account.grant_revision}"
         if order.delivery is not None:
             ticket = fingerprint("delivery", order.delivery)
         elif order.idempotency_key is not None:
             ticket = fingerprint("key", caller.tenant, order.idempotency_key)
             request = fingerprint(order.endpoint, order.input, order.next_url)
+            request = fingerprint(request, connection.split()[0]) if connection else request
         if order.retry_of is not None:
             await self._row(caller, order.retry_of)
         if offer.terms_id not in self._kept_terms:
@@ -172,6 +178,7 @@ class Host:
             owner=self.writer.owner,
             ticket=ticket,
             request=request,
+            connection=connection,
         )
         hold = Admit(row, caller.revision, caller.cap, unpriced, order.policy != "admit")
         parking = self._parking(offer, order, row) if self.workflows else None
@@ -252,6 +259,20 @@ class Host:
 
     async def follow(self, admitted: Carrier | RunRow, wait: float | None = None) -> Run:
         """The second half of `run`. A result that is no longer kept is `PAYLOAD_EXPIRED`."""
+        run = await self._follow(admitted, wait)
+        row = admitted.row if isinstance(admitted, Carrier) else admitted
+        if row.connection and run.output is not UNSET:
+            try:
+                check = Connections(self.access.database).require_unchanged
+                await asyncio.to_thread(check, row.connection)
+            except FerruleError as error:
+                if error.code == ErrorCode.STORE_FAILED:
+                    raise
+                failure = Failure(error.code, error.message)
+                raise RunError(replace(run, output=UNSET, headers={}, error=failure)) from None
+        return run
+
+    async def _follow(self, admitted: Carrier | RunRow, wait: float | None) -> Run:
         run_id = admitted.row.id if isinstance(admitted, Carrier) else admitted.id
         carrier = admitted if isinstance(admitted, Carrier) else self._carriers.get(run_id)
         if carrier is None:
@@ -340,7 +361,11 @@ class Host:
             self.ledger.is_unattended, row.id
         ):
             return None
-        caller = replace(await self.operator(row.tenant), key=row.key)
+        caller = replace(
+            await self.operator(row.tenant),
+            key=row.key,
+            connection=row.connection and row.connection.split()[0],
+        )
         if (offer := self._admitted_offers.get(row.terms)) is None:
             terms = await asyncio.to_thread(self.ledger.terms, row.terms)
             offer = self._admitted_offers[row.terms] = Offer.from_terms(self.vendors.engine, terms)

@@ -25,7 +25,7 @@ class Order(msgspec.Struct, frozen=True):
     policy: Literal["admit", "admit-overdraft", "bill-only"] = "admit"
     #: For a page of a walk.
     next_url: str | None = None
-    #: Without this the result reaches its caller alone, as data under a grant must.
+    #: Without this the result reaches its caller alone, and cannot be read again.
     keeps_result: bool = True
     #: Stands in for the host's own, as for a recording.
     transport: Transport | None = None

@@ -140,6 +140,7 @@ runs = Table(
     *(Column(name, TEXT) for name in ("owner", "wanted", "usage", "error_code", "error")),
     Column("http_status", BigInteger),
     *(Column(name, LargeBinary) for name in ("ticket", "request")),
+    *texts("connection?"),
     partial_index("runs_by_ticket", "ticket IS NOT NULL", "ticket", unique=True),
     partial_index("open_runs", IS_OPEN, "state", "owner"),
     sqlite_with_rowid=False,

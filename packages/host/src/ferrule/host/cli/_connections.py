@@ -7,7 +7,7 @@ import click
 from ferrule import host
 from ferrule.compiler.cli import Reporting
 
-from .._consenting import Consenting
+from .._consent import Consenting
 from ._access import require_redirected, with_access, with_store
 from ._printing import as_json, fields, print_listing, say
 

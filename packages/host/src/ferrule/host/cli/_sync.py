@@ -13,8 +13,7 @@ from ferrule import host
 from ferrule.compiler.cli import Reporting
 from ferrule.core import Money, RunInput
 
-from .._reading import Read
-from .._syncing import OnPage
+from .._sync import OnPage, Read
 from ._access import require_redirected, with_access, with_scope
 from ._options import endpoint, input_parts, micros, read_input
 from ._printing import PageProgress, as_json, fields, print_listing

@@ -60,6 +60,7 @@ def upgrade() -> None:
         "tenant key endpoint terms day state flags owner? wanted? usage? error_code? error?",
         "admitted_at_ms changed_at_ms amount vendor_cost markup reserved",
         *_columns(sa.LargeBinary, "ticket? request?"),
+        *_columns(TEXT, "connection?"),
         sa.Column("http_status", sa.BigInteger),
         sqlite_with_rowid=False,
     )

@@ -8,12 +8,12 @@ from typing import Any
 from ferrule.authority import Datasets, Query, ResourcePrincipal, eve, selected
 from ferrule.core import FerruleError, Json, RunInput
 
-from ._connections import Connections, changing
+from .._connections import Connections, changing
+from .._runs import Host
+from .._tenants import Caller
 from ._eve_names import name_assets
+from ._feed import Feed, OnPage, Synced, SyncPlan
 from ._reading import PageRefused
-from ._runs import Host
-from ._syncing import Feed, OnPage, Synced, SyncPlan
-from ._tenants import Caller
 
 _HOUR = 3600
 _JOURNAL_DAYS = 30

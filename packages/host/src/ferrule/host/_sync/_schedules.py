@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+from collections.abc import Collection, Sequence
 from datetime import datetime
 from decimal import Decimal
 from typing import Any, Final
@@ -12,11 +13,11 @@ import sqlalchemy as sa
 from ferrule.core import ErrorCode, FerruleError, jsonvalue
 from ferrule.core.suggest import unknown_id
 
-from ._eve_sync import sync_eve
-from ._runs import Host
-from ._store import Database, moment
-from ._store.tables import schedules
-from ._syncing import SyncPlan, sync
+from .._runs import Host
+from .._store import Database, moment
+from .._store.tables import schedules
+from ._eve import sync_eve
+from ._feed import SyncPlan, sync
 
 SHORTEST_MS: Final = 60_000
 
@@ -86,47 +87,78 @@ def _next_due(database: Database) -> int | None:
     return due_at_ms
 
 
-def _claim(database: Database) -> Any:
+def _hold(connection: sa.Connection, row: Any, now_ms: int) -> None:
+    its = schedules.update().filter_by(tenant=row.tenant, name=row.name)
+    connection.execute(its.values(due_at_ms=now_ms + max(row.every_ms, _CLAIM_MS)))
+
+
+def _claim(database: Database, under_way: Collection[Any], room: int) -> Sequence[Any]:
+    """Renew the claims on those under way, and take more."""
     with database.writing() as connection:
-        due = schedules.select().where(_of.due_at_ms <= (now := database.now_ms()))
-        if row := connection.execute(due.order_by(_of.due_at_ms).limit(1)).first():
-            its = schedules.update().filter_by(tenant=row.tenant, name=row.name)
-            connection.execute(its.values(due_at_ms=now + max(row.every_ms, _CLAIM_MS)))
-    return row
+        now = database.now_ms()
+        for row in under_way:
+            _hold(connection, row, now)
+        due = schedules.select().where(_of.due_at_ms <= now).order_by(_of.due_at_ms).limit(room)
+        for row in (taken := connection.execute(due).all()):
+            _hold(connection, row, now)
+    return taken
 
 
 def _release(database: Database, row: Any, began_ms: int, failure: str | None) -> None:
     with database.writing() as connection:
         its = schedules.update().filter_by(tenant=row.tenant, name=row.name)
-        connection.execute(its.values(due_at_ms=began_ms + _of.every_ms, failure=failure))
-
-
-async def _make(host: Host) -> None:
-    database = host.access.database
-    while row := await asyncio.to_thread(_claim, database):
-        began, failure = database.now_ms(), "its process was stopped"
-        try:
-            caller, plan = await host.operator(row.tenant), _read_plan(row.plan)
-            if isinstance(plan, SyncPlan):
-                done = [await sync(host, caller, plan)]
-            else:
-                done = await sync_eve(host, caller, [plan] if plan else ())
-            failure = next((one.error for one in done if one.error), "")
-        except FerruleError as error:
-            failure = str(error)
-        finally:
-            if failure:
-                _LOG.warning("the sync of %s for %s failed: %s", row.name, row.tenant, failure)
-            await asyncio.to_thread(
-                _release, database, row, began, failure.replace("\0", " ")[:1000] or None
+        connection.execute(
+            its.values(
+                due_at_ms=max(began_ms + row.every_ms, database.now_ms() + SHORTEST_MS // 2),
+                failure=failure,
             )
+        )
+
+
+async def _make(host: Host, row: Any) -> str:
+    """Gives why it failed, if it did."""
+    try:
+        caller, plan = await host.operator(row.tenant), _read_plan(row.plan)
+        if isinstance(plan, SyncPlan):
+            done = [await sync(host, caller, plan)]
+        else:
+            done = await sync_eve(host, caller, [plan] if plan else ())
+    except FerruleError as error:
+        return str(error)
+    except Exception:
+        _LOG.exception("the sync of %s failed in the host", row.name)
+        return "the host failed: its log says why"
+    return next((one.error for one in done if one.error), "")
 
 
 async def sync_due(host: Host) -> int | None:
-    """A `Chore`."""
+    """A `Chore`. While one sync is slow, others that fall due are begun beside it."""
     database = host.access.database
     due_at_ms = await asyncio.to_thread(_next_due, database)
     if due_at_ms is None or due_at_ms > database.now_ms():
         return due_at_ms
-    await asyncio.gather(*(_make(host) for _ in range(_AT_ONCE)))
-    return await asyncio.to_thread(_next_due, database)
+    going: dict[asyncio.Task[str], tuple[Any, int]] = {}
+
+    async def end(task: asyncio.Task[str]) -> None:
+        row, began_ms = going.pop(task)
+        failure = "its process was stopped" if task.cancelled() else task.result()
+        if failure:
+            _LOG.warning("the sync of %s for %s failed: %s", row.name, row.tenant, failure)
+        said = failure.replace("\0", " ")[:1000] or None
+        await asyncio.to_thread(_release, database, row, began_ms, said)
+
+    try:
+        while True:
+            rows, room = [row for row, _ in going.values()], _AT_ONCE - len(going)
+            for row in await asyncio.to_thread(_claim, database, rows, room):
+                going[asyncio.create_task(_make(host, row))] = (row, database.now_ms())
+            if not going:
+                return await asyncio.to_thread(_next_due, database)
+            for task in (await asyncio.wait(going, timeout=1, return_when="FIRST_COMPLETED"))[0]:
+                await end(task)
+    finally:
+        for task in going:
+            task.cancel()
+        await asyncio.gather(*going, return_exceptions=True)
+        for task in list(going):
+            await end(task)

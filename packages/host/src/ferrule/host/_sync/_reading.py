@@ -4,10 +4,10 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 
 from ferrule.core import ErrorCode, FerruleError, Json, Money, RunInput, jsonvalue
 
+from .._offers import Offer
+from .._store import Clock
+from .._wire import Run
 from ._caching import Cached, condition_header, fresh_for, with_header
-from ._offers import Offer
-from ._store import Clock
-from ._wire import Run
 
 
 class PageRefused(FerruleError):

@@ -20,11 +20,11 @@ from ferrule.core import ConsentDoc, EndpointDoc, ErrorCode, FerruleError
 from ferrule.core.suggest import unknown_id
 from ferrule.engine import DirectTransport, Grant, Issuer, TokenFailure
 
-from ._connections import Connections, erase_results, follow_through
-from ._refreshed import keep_token
-from ._runs import Host
-from ._sealing import require_secret_key
-from ._tenants import Caller, announce
+from .._connections import Connections, follow_through
+from .._refreshed import keep_token
+from .._runs import Host
+from .._sealing import require_secret_key
+from .._tenants import Caller, announce
 
 _T = TypeVar("_T")
 
@@ -138,7 +138,7 @@ class Consenting:
             issuer, consent = await self._issuer(binding.user, binding.provider)
             # First, so that an outage there does not waste the code.
             keys = (await issuer.ask(consent.identity.keys_url)).body if consent.identity else None
-            from ._identity import signing_keys, verified  # PyJWT is slow to import
+            from .._identity import signing_keys, verified  # PyJWT is slow to import
 
             trusted = signing_keys(keys) if keys is not None else None
             form = {"code": code, "code_verifier": _verifier(state, session)}
@@ -177,7 +177,6 @@ class Consenting:
             follow_through(connection, grants)
             keep_token(connection, made.id, grant)
             announce(connection, made.user)
-        erase_results(self._database, grants)
         return made
 
     def _observe(self, state: str, external_id: str, owner_claim: str) -> None:
@@ -185,7 +184,6 @@ class Consenting:
             steps = Consents(connection, self._database.now_ms())
             steps.grants.observe_owner(steps.binding(state).provider, external_id, owner_claim)
             follow_through(connection, steps.grants)
-        erase_results(self._database, steps.grants)
 
     async def revoke(self, caller: Caller, selector: str) -> ResourcePrincipal:
         """It ends here at once. The provider is then told, once, if it can be."""

@@ -23,14 +23,14 @@ from ferrule.authority import (
 )
 from ferrule.core import ErrorCode, FerruleError, Json, Money, RunInput, jsonvalue
 
+from .._calls import run_page
+from .._connections import Connections
+from .._runs import Host, Order
+from .._store import moment
+from .._tenants import Caller
+from .._wire import Run
 from ._caching import Cached
-from ._calls import run_page
-from ._connections import Connections
 from ._reading import Read
-from ._runs import Host, Order
-from ._store import moment
-from ._tenants import Caller
-from ._wire import Run
 
 #: Hears of a dataset's name, and of how its read stands after each page.
 OnPage: TypeAlias = Callable[[str, Read], object]
@@ -99,7 +99,7 @@ class Feed:
         return CorporationJob(one.user, one.id) if one.via else UserJob(one.user)
 
     async def call(self, endpoint: str, input: RunInput, url: str | None = None) -> Run:
-        """Its result is not kept, since a run's id must not outlive the grant as a way to it."""
+        """Its result is not kept: the dataset, behind its grant, is the only way to it."""
         while True:
             caller = self._caller
             try:

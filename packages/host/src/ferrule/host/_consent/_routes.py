@@ -12,11 +12,11 @@ from aiohttp import web
 
 from ferrule.core import ErrorCode, FerruleError
 
-from ._api import STATUSES
-from ._consenting import Consenting
-from ._runs import Host
-from ._server import serving
-from ._tenants import Caller
+from .._api import STATUSES
+from .._runs import Host
+from .._server import serving
+from .._tenants import Caller
+from ._flow import Consenting
 
 _LOG = logging.getLogger("ferrule.host")
 _HEADERS = {

@@ -8,7 +8,7 @@ import msgspec
 from ferrule.authority import Job, eve
 from ferrule.core import FerruleError, Json, RunInput
 
-from ._syncing import Feed
+from ._feed import Feed
 
 #: Each refused look-up spends ESI's error limit, which is 100 a minute.
 _LOOK_UPS_A_SYNC = 10
