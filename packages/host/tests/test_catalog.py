@@ -3,11 +3,11 @@ import shutil
 import subprocess
 import sys
 
-import fastjsonschema
 import pytest
 from authoring import edit
 
 from ferrule.core import RunInput
+from ferrule.core.schema import _schema
 from ferrule.engine import Engine, ReplayTransport
 
 
@@ -51,10 +51,8 @@ def test_inspect_shows_the_schema_and_the_prices(ferrule):
 
 
 def test_a_sealed_unit_loads_and_compiles_no_schema_but_its_own(ferrule, monkeypatch):
-    compiled, real = [], fastjsonschema.compile
-    monkeypatch.setattr(
-        fastjsonschema, "compile", lambda s, **k: compiled.append(s) or real(s, **k)
-    )
+    compiled, real = [], _schema.screened
+    monkeypatch.setattr(_schema, "screened", lambda n, v: compiled.append(n.source) or real(n, v))
     unit = ferrule("catalog", "seal", "wikipedia#search").stdout_bytes
     endpoint = Engine(ReplayTransport({})).load(unit)
     assert compiled == []

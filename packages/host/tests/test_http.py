@@ -28,7 +28,7 @@ REFUSED = [
     (CALL % b'{"a": 1e999}', {}, 400, "range"),
     (CALL % (b"[" * 300 + b"]" * 300), {}, 400, "200 levels"),
     (CALL % (b"[" * 1_000_000), {}, 400, "200 levels"),
-    (CALL % b"[]", {}, 400, "must be a JSON object"),
+    (CALL % b"[]", {}, 400, "must be an object"),
     (b"[]", {}, 400, "must be a JSON object"),
     (b"{}", {}, 400, "`endpoint`"),
     (b'{"endpoint": "mart#buy", "body": {}}', {}, 400, "unknown field `body`"),
