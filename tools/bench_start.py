@@ -30,6 +30,23 @@ async def main(tree, source, target):
 
 asyncio.run(main(*sys.argv[1:]))
 """
+# What no use of these libraries can be quicker than.
+BARE = """
+import asyncio, sys, aiohttp, msgspec
+
+async def main(url):
+    async with aiohttp.ClientSession() as session, session.post(url, data=b"{}") as reply:
+        assert msgspec.json.decode(await reply.read())["results"]
+
+asyncio.run(main(sys.argv[1]))
+"""
+PAIRS = [
+    ("the engine alone", "UTCP"),
+    ("one bare aiohttp call", "UTCP"),
+    ("`ferrule run`", "FastMCP"),
+    ("that call, with click and SQLAlchemy imported", "FastMCP"),
+    ("`ferrule --help`", "`import click`"),
+]
 
 
 def write_project(root: Path, size: int) -> Path:
@@ -71,12 +88,19 @@ def main() -> None:
                 "UTCP": peer("utcp", "first", f"{origin}/orders/1000"),
                 "`ferrule run`": (*run, "--project", project, "--origin", f"{VENDOR}={origin}"),
                 "FastMCP": peer("fastmcp", "first", f"{origin}/orders/1000"),
+                PAIRS[1][0]: (sys.executable, "-c", BARE, f"{origin}/orders/1000/search"),
+                PAIRS[3][0]: (
+                    sys.executable,
+                    "-c",
+                    f"import click, sqlalchemy{BARE}",
+                    f"{origin}/orders/1000/search",
+                ),
                 "`ferrule --help`": (FERRULE, "--help"),
                 "`import click`": (sys.executable, "-c", "import click"),
             }
         )
     print("| | time | beside | time | ratio |\n|---|---|---|---|---|")
-    for ours, theirs in zip(*[iter(found)] * 2, strict=True):
+    for ours, theirs in PAIRS:
         times = (f"{name} | {found[name] * 1000:,.0f} ms" for name in (ours, theirs))
         print(f"| {' | '.join(times)} | {found[ours] / found[theirs]:.2f} |")
 

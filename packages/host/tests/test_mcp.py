@@ -183,3 +183,15 @@ async def test_hundreds_of_endpoints_are_still_a_few_tools(site, serving):
         assert (await call(client, "search"))["total"] > 300
         found = await call(client, "search", query="copy42 crawl")
     assert found["endpoints"][0]["id"] == "copy42#crawl"
+
+
+async def test_a_large_result_comes_once_as_text(site, serving):
+    call = {"endpoint": "mart#buy", "input": {"body": {"reply": {"text": "x" * 200_000}}}}
+    async with serving() as api, over_http(api, site.key()) as client:
+        result = await client.call_tool("run", call)
+    said = json.loads(result.content[0].text)
+    assert (result.structured_content, said["charged"], len(said["output"]["text"])) == (
+        None,
+        "$0.60",
+        200_000,
+    )

@@ -24,7 +24,7 @@ def is_quantity(value: object) -> bool:
     )
 
 
-class Money(msgspec.Struct, frozen=True, kw_only=True):
+class Money(msgspec.Struct, frozen=True, kw_only=True, gc=False):
     """An amount in micro-dollars."""
 
     currency: Literal["USD"] = "USD"

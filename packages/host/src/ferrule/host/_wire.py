@@ -78,7 +78,7 @@ class Balance(_Answer, frozen=True, kw_only=True):
     cap: Money | None = None
 
 
-class Spend(_Answer, frozen=True, kw_only=True):
+class Spend(_Answer, frozen=True, kw_only=True, gc=False):
     """One group's money. `held` is for runs under way, and does not include `unresolved`."""
 
     tenant: str | None = None

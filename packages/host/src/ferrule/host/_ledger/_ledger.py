@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from datetime import date
 from itertools import starmap
+from operator import add
 from typing import Any, Final, NamedTuple
 
 import sqlalchemy as sa
@@ -159,12 +160,13 @@ class Ledger:
         if only:
             each = [Selection(provider=name).conditions(tables.spending)[0] for name in only]
             query = query.where(sa.or_(_spending.endpoint.in_(only), *each))
-        totals: dict[tuple[str, ...], list[int]] = {}
+        totals: dict[tuple[str, ...], tuple[int, ...]] = {}
         for row in self._all(query.group_by(*columns)):
-            names = zip(by, row, strict=False)
-            group = tuple(provider_of(v) if name == "provider" else v for name, v in names)
-            so_far = totals.get(group, [0] * len(tables.FIGURES))
-            totals[group] = [a + b for a, b in zip(so_far, row[len(by) :], strict=True)]
+            group, figures = row[: len(by)], row[len(by) :]
+            if "provider" in by:  # which the rows have only as a part of their endpoint
+                names = zip(by, group, strict=True)
+                group = tuple(provider_of(v) if name == "provider" else v for name, v in names)
+            totals[group] = tuple(map(add, totals[group], figures)) if group in totals else figures
         return [
             Spend(
                 **dict(zip(by, group, strict=True)),

@@ -24,6 +24,8 @@ _INSTRUCTIONS = (
 )
 _WAITING = ("run", "read_run", "stop_run")
 _READS = types.ToolAnnotations(read_only_hint=True)
+# A larger result is sent once, as text. A second copy would double its size and treble its time.
+_LARGEST_STRUCTURED = 128 * 1024
 _FREE = Money(value=0)
 
 
@@ -58,8 +60,14 @@ _GENERAL = {
 }
 
 
+def _without_output(body: bytes) -> dict[str, Json]:
+    members = msgspec.json.decode(body, type=dict[str, msgspec.Raw])
+    return {name: msgspec.json.decode(raw) for name, raw in members.items() if name != "output"}
+
+
 def _result(name: str, answer: Answer) -> types.CallToolResult:
-    value = msgspec.json.decode(answer.body)
+    is_large = len(answer.body) > _LARGEST_STRUCTURED
+    value = _without_output(answer.body) if is_large else msgspec.json.decode(answer.body)
     charged = str(Money(value=value["charge"]["value"]) if "runId" in value else _FREE)
     if "held" in value and "runId" in value:
         charged = f"not yet known; {Money(value=value['held']['value'])} is held"
@@ -69,7 +77,7 @@ def _result(name: str, answer: Answer) -> types.CallToolResult:
     text = f'{{"charged":"{charged}",{answer.body[1:].decode()}'
     return types.CallToolResult(
         content=[types.TextContent(text=text)],
-        structured_content={"charged": charged, **value},
+        structured_content=None if is_large else {"charged": charged, **value},
         is_error=answer.status >= 400 or "error" in value or bool(value.get("isProviderError")),
     )
 
