@@ -31,7 +31,7 @@ from ._result import (
 from ._tokens import CredentialStore, MemoryCredentials
 from ._transport import Fetch, HttpRequest, Reply, Transport
 from ._version import ENGINE_VERSION
-from ._waiting import LeaveRunning, OnProgress, Pause, Progress
+from ._waiting import LeaveRunning, Progress
 from ._webhook import LoadedWebhook, Received
 
 __contract__ = 1
@@ -60,9 +60,7 @@ __all__ = [
     "LoopThread",
     "MemoryCredentials",
     "MemoryResources",
-    "OnProgress",
     "Outcome",
-    "Pause",
     "Progress",
     "Provisioned",
     "PublishedCatalog",

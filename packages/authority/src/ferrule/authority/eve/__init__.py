@@ -3,7 +3,6 @@
 from ._eve import Eve
 from ._ingest import ASSETS, BLUEPRINTS, PRICES, SHAPES, WALLET, Ingest
 from ._reference import (
-    REFERENCE,
     Location,
     LocationReader,
     ReferenceReaderHandle,
@@ -21,7 +20,6 @@ __all__ = [
     "BLUEPRINTS",
     "PRICES",
     "PROVIDER",
-    "REFERENCE",
     "SCHEMA",
     "SHAPES",
     "WALLET",

@@ -7,7 +7,6 @@ import functools
 from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, Literal, Self
 
-from msgspec import UNSET
 from msgspec.structs import replace
 
 from ferrule.core import EndpointDoc, ErrorCode, FerruleError
@@ -15,7 +14,6 @@ from ferrule.core.suggest import unknown_id
 from ferrule.engine import RunCompleted, RunRunning
 
 from .._access import Access
-from .._connections import Connections
 from .._ledger import (
     UNDER_WAY,
     Admit,
@@ -36,13 +34,13 @@ from .._owned import Owned
 from .._store import Payloads
 from .._tenants import Caller, Tenants
 from .._vendors import Vendors
-from .._wire import Failure, Run, RunError
+from .._wire import Run
 from . import _spans
 from ._carrier import Carrier, signal_name
-from ._endings import describe, read_payload
 from ._follow_up import follow_up
 from ._order import Order
 from ._parking import Parking, jobs_elsewhere
+from ._results import require_grant, stored_run
 
 if TYPE_CHECKING:
     from .._workflows import Workflows
@@ -261,15 +259,8 @@ class Host:
         """The second half of `run`. A result that is no longer kept is `PAYLOAD_EXPIRED`."""
         run = await self._follow(admitted, wait)
         row = admitted.row if isinstance(admitted, Carrier) else admitted
-        if row.connection and run.output is not UNSET:
-            try:
-                check = Connections(self.access.database).require_unchanged
-                await asyncio.to_thread(check, row.connection)
-            except FerruleError as error:
-                if error.code == ErrorCode.STORE_FAILED:
-                    raise
-                failure = Failure(error.code, error.message)
-                raise RunError(replace(run, output=UNSET, headers={}, error=failure)) from None
+        if row.connection:
+            await require_grant(self.access.database, row.connection, run)
         return run
 
     async def _follow(self, admitted: Carrier | RunRow, wait: float | None) -> Run:
@@ -301,12 +292,7 @@ class Host:
                 await asyncio.to_thread(self.ledger.tidy)
             fresh = await asyncio.to_thread(self.ledger.run, row.id)
             row = fresh or row
-        if row.http_status is None:
-            return describe(row)
-        if payload := await asyncio.to_thread(self.payloads.find, row.id):
-            return describe(row, read_payload(payload))
-        message = f"{row.id} is over, and its result is no longer kept. It was not run again."
-        raise RunError(replace(describe(row), error=Failure(ErrorCode.PAYLOAD_EXPIRED, message)))
+        return await stored_run(self.payloads, row)
 
     async def _row(self, caller: Caller, run_id: str) -> RunRow:
         row = await asyncio.to_thread(self.ledger.run, run_id)
