@@ -2,6 +2,7 @@
 
 import ast
 import collections.abc
+import contextlib
 import enum
 import re
 import sys
@@ -21,6 +22,7 @@ _ANY = frozenset({"Any"})
 _WRAPPERS = {"ClassVar", "Final", "InitVar", "NotRequired", "ReadOnly", "Required"}
 _VARIABLES = {"ParamSpec", "TypeVar", "TypeVarTuple"}
 _SYNONYMS = {"LiteralString": "str", "NoReturn": "Never", "NoneType": "None"}
+_MANAGERS = (contextlib.AbstractContextManager, contextlib.AbstractAsyncContextManager)
 _LIMITS = ("ge", "gt", "le", "lt", "max_length", "min_length", "multiple_of", "pattern", "tz")
 
 
@@ -190,6 +192,8 @@ class Speller:
         name, texts = self.text(head, scope), [show(part) for part in arguments]
         if texts and head in (collections.abc.Generator, collections.abc.AsyncGenerator):
             texts += ["None"] * ((3 if name == "Generator" else 2) - len(texts))
+        if head in _MANAGERS and texts[1:] == ["bool | None"]:
+            del texts[1:]  # the default, which `typing` fills in from Python 3.13
         says_nothing = set(texts) <= {"Any", "..."} and (name != "tuple" or "..." in texts)
         if says_nothing or not texts:
             return frozenset({name})
