@@ -7,7 +7,6 @@ import sqlite3
 import time
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import sqlalchemy as sa
 
@@ -25,13 +24,8 @@ class Sqlite:
         self._engine = sa.create_engine(
             sa.URL.create("sqlite", database=str(file)),
             max_overflow=-1,
-            connect_args={
-                "timeout": _BUSY_SECONDS,
-                "isolation_level": None,
-                "cached_statements": 512,
-            },
+            creator=functools.partial(_connect, file, level),
         )
-        sa.event.listen(self._engine, "connect", lambda new, record: _configure(new, level))
         self._closing = contextlib.ExitStack()
 
     def __str__(self) -> str:
@@ -86,7 +80,23 @@ class Sqlite:
         return connection
 
 
-def _configure(connection: Any, level: str) -> None:
+def _connect(file: Path, level: str) -> sqlite3.Connection:
+    connection = sqlite3.connect(
+        file,
+        timeout=_BUSY_SECONDS,
+        isolation_level=None,
+        check_same_thread=False,
+        cached_statements=512,
+    )
+    try:
+        _configure(connection, level)
+    except BaseException:
+        connection.close()
+        raise
+    return connection
+
+
+def _configure(connection: sqlite3.Connection, level: str) -> None:
     # SQLite does not wait for its turn to change the journal, as it does for other locks.
     deadline = time.monotonic() + _BUSY_SECONDS
     while True:
