@@ -6,6 +6,7 @@ import json
 from urllib.parse import parse_qs, urlsplit
 
 import pytest
+from authoring import write
 
 from ferrule import host
 from ferrule.core import RunInput
@@ -76,6 +77,44 @@ def test_a_purchase_needs_a_budget_that_covers_its_first_period(buy, vendor, fai
     with fails("BUDGET_EXCEEDED", "needs $2.00"):
         buy("box", "2027-01-01T00:00:00", budget=1.99)
     assert vendor.seen == []
+
+
+ENSURING = """
+from ferrule.core import *
+
+async def ensure(data, utils):
+    if data.resources if KEY else await utils.resources.owned("mart/box"):
+        return []
+    return [Seed((await utils.http("POST", "/box")).body["id"], {})]
+
+endpoint = Endpoint(
+    meta=Info(display_name="Fill", summary="Fills a box."),
+    request=Request(method="POST", path="/fill"),
+    input=Input(body={"type": "object", "properties": {"box": {"type": "string"}}}),
+    resources=Bindings(uses=[Binding(id="mart/box", key=KEY, ensure=ensure)]),
+)
+"""
+
+
+@pytest.mark.parametrize("key", [None, "$.body.box"])
+def test_a_run_that_may_make_a_resource_needs_a_budget_for_its_rent(site, vendor, fails, key):
+    site.configure("{}")  # for a copy of the project
+    source = {"endpoint.py": ENSURING.replace("KEY", repr(key))}
+    write(site.project / "connectors/mart/endpoints/fill", source)
+
+    def fill(tenant, box="box_0"):
+        return host.run("mart#fill", RunInput(body={"box": box}), site.access(tenant))
+
+    site.key(2.59, tenant="poor")
+    with fails("BUDGET_EXCEEDED", "needs $2.60"):
+        fill("poor")
+    assert vendor.seen == []
+    site.key(3.20)
+    fill("team")
+    assert site.money() == (0, 2.6)
+    with fails("BUDGET_EXCEEDED") if key else contextlib.nullcontext():
+        fill("team", "box_1")
+    assert (site.money(), vendor.routes.count("POST /v1/box")) == ((0, 2.6 if key else 3.2), 1)
 
 
 def test_a_calendar_period_is_pro_rated_and_its_meter_is_held_then_settled_with_its_tail(

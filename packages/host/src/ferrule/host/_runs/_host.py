@@ -147,7 +147,10 @@ class Host:
         """The first half of `run`. A row is an earlier run that the order repeats."""
         offer = self.offer(caller, order.endpoint)
         endpoint = self.vendors.endpoint(offer, caller, order.transport)
-        bill, flags, rent, unpriced = offer.opening(order.input)
+        lacking = offer.ensured and await asyncio.to_thread(
+            self.access.resources.lacking, caller.tenant, offer.ensured
+        )
+        bill, flags, rent, unpriced = offer.opening(order.input, lacking)
         ticket = request = connection = None
         if offer.doc.auth.oauth and offer.doc.auth.consent:
             account = caller.connection_for(offer.doc)

@@ -105,6 +105,18 @@ class Resources:
             wanted &= resources.c.resource == resource
         return self._select(wanted)
 
+    def lacking(self, scope: str, among: list[str]) -> list[str]:
+        """The resources of which the scope owns no instance."""
+        mine = _ACTIVE & (resources.c.scope == scope)
+        with self.database.reading() as connection:
+            return [
+                one
+                for one in among
+                if not connection.scalar(
+                    sa.exists().where(mine, resources.c.resource == one).select()
+                )
+            ]
+
     def _select(self, wanted: sa.ColumnElement[bool]) -> list[Holding]:
         with self.database.reading() as connection:
             rows = connection.execute(resources.select().where(wanted).order_by(resources.c.id))
