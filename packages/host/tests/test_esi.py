@@ -436,6 +436,20 @@ async def test_an_outage_is_not_a_revocation_and_a_lost_rotated_token_is(playing
         assert (player.grants()[0].status, await player.items()) == ("revoked", [])
 
 
+async def test_a_refresh_that_gives_fewer_scopes_is_a_new_revision(playing, fails):
+    async with playing() as player:
+        await expired(player)
+        assert await wallet_calls(player.site) == {200}
+        [before] = player.grants()
+        assert (before.grant_revision, await player.items()) == (1, [1])
+        player.login.claims = {"scp": (wallet := "esi-wallet.read_character_wallet.v1")}
+        with fails("STALE_DATA"):  # the call that learns of it was admitted under the old one
+            await wallet_calls(player.site)
+        [after] = player.grants()
+        assert (after.scopes, after.grant_revision, await player.items()) == ({wallet}, 2, [])
+        assert await wallet_calls(player.site) == {200}
+
+
 @pytest.mark.parametrize("seen_at", ["refresh", "login"])
 async def test_a_changed_owner_claim_is_a_transfer(playing, seen_at):
     async with playing() as player:

@@ -139,6 +139,15 @@ class Grants:
             self._change(_of.via == before.id, grant_revision=_of.grant_revision + 1)
         return self.get(before.id)
 
+    def narrow(self, principal_id: str, scopes: Collection[str]) -> bool:
+        """Drop what is not among `scopes`, as a new revision. False if there is none."""
+        if self.get(principal_id).scopes <= set(scopes):
+            return False
+        for one in self._select((_of.id == principal_id) | (_of.via == principal_id)):
+            left = " ".join(sorted(one.scopes.intersection(scopes)))
+            self._change(_of.id == one.id, scopes=left, grant_revision=_of.grant_revision + 1)
+        return True
+
     def observe_owner(self, provider: str, external_id: str, owner_claim: str) -> None:
         """End every user's grant that was made while someone else held the account."""
         same = (_of.provider == provider) & (_of.external_id == external_id) & (_of.kind == "user")

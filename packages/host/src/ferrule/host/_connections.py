@@ -124,14 +124,16 @@ class ConnectionTokens(StoredTokens):
         self.credential_version = now.credential_version
 
     def _swapped(self, connection: sa.Connection, name: str, grant: Grant) -> bool:
-        from ._identity import claimed  # PyJWT is slow to import
+        from ._identity import claimed, stated_scopes  # PyJWT is slow to import
 
         before = (grants := Grants(connection)).get(name)
-        if self._identity and (says := claimed(self._identity, grant)):
+        if says := claimed(self._identity, grant) if self._identity else None:
             if says.id != before.external_id:
                 grants.quarantine(name, "a refresh gave another account's token")
             elif says.owner:
                 grants.observe_owner(before.provider, says.id, says.owner)
+        if (scopes := stated_scopes(grant, says)) is not None and grants.narrow(name, scopes):
+            announce(connection, before.user)
         if is_active := grants.note_credential(name):
             self.credential_version = before.credential_version + 1
         else:

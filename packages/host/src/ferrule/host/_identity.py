@@ -71,3 +71,10 @@ def claimed(doc: IdentityDoc, grant: Grant) -> Identity | None:
         return _identity(doc, jwt.decode(token, options={"verify_signature": False}))
     except (jwt.PyJWTError, TypeError):
         return None
+
+
+def stated_scopes(grant: Grant, who: Identity | None) -> frozenset[str] | None:
+    """None where the issuer does not say, which means what was asked for."""
+    if who and who.scopes is not None:
+        return who.scopes
+    return frozenset(grant.scope.replace(",", " ").split()) if grant.scope else None

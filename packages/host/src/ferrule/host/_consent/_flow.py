@@ -138,20 +138,20 @@ class Consenting:
             issuer, consent = await self._issuer(binding.user, binding.provider)
             # First, so that an outage there does not waste the code.
             keys = (await issuer.ask(consent.identity.keys_url)).body if consent.identity else None
-            from .._identity import signing_keys, verified  # PyJWT is slow to import
+            from .._identity import signing_keys, stated_scopes, verified  # PyJWT is slow to import
 
             trusted = signing_keys(keys) if keys is not None else None
             form = {"code": code, "code_verifier": _verifier(state, session)}
             grant = await issuer.grant("authorization_code", **form, redirect_uri=redirect_uri)
             request = binding.requests[0]
-            scopes = frozenset(
-                grant.scope.replace(",", " ").split() if grant.scope else request.scopes
-            )
-            given = ConsentGrant(request, _UNNAMED, scopes)
+            who = None
             if consent.identity and trusted:
                 who = verified(consent.identity, grant, trusted, issuer.params["clientId"])
-                granted = scopes if who.scopes is None else who.scopes
-                given = ConsentGrant(request, who.id, granted, who.label, who.owner)
+            stated = stated_scopes(grant, who)
+            scopes = frozenset(request.scopes) if stated is None else stated
+            given = ConsentGrant(request, _UNNAMED, scopes)
+            if who:
+                given = ConsentGrant(request, who.id, scopes, who.label, who.owner)
             return await asyncio.to_thread(self._accept, state, given, grant)
         except FerruleError as error:
             may_be_spent = isinstance(error, TokenFailure) and error.may_be_spent
