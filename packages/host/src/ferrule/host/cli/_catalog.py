@@ -13,6 +13,8 @@ from .. import Catalog
 from ._options import endpoint, project, read_json
 from ._printing import always_json, as_json, print_json, print_listing
 
+_COLUMNS = ("id", "method", "summary")
+
 
 @click.group()
 def catalog() -> None:
@@ -42,12 +44,18 @@ def endpoints(
 ) -> None:
     """List the endpoints."""
     given = read_json("--where", "{}" if filter is None else filter, ErrorCode.INVALID_QUERY)
-    where.parse(given)
-    _list_endpoints(catalog.endpoints(provider=provider, category=category), as_json, given)
+    names = {one.path[0] for one in where.conditions(where.parse(given))}
+    entries = _entries(catalog.endpoints(provider=provider, category=category))
+    for name in names:
+        if entries and name not in entries[0]:  # a slip must not look like no match
+            message = f"an endpoint has no field {name!r}.{nearest(name, entries[0])}"
+            raise FerruleError(ErrorCode.INVALID_QUERY, message)
+    holds = where.matcher(given)
+    print_listing([one for one in entries if holds(one)], as_json, *_COLUMNS)
 
 
-def _list_endpoints(docs: list[EndpointDoc], as_json: bool, given: Json = None) -> None:
-    entries = [
+def _entries(docs: list[EndpointDoc]) -> list[dict[str, Json]]:
+    return [
         {
             "id": doc.id,
             "provider": doc.provider,
@@ -62,13 +70,6 @@ def _list_endpoints(docs: list[EndpointDoc], as_json: bool, given: Json = None) 
         }
         for doc in docs
     ]
-    if given is not None:
-        for name in {one.path[0] for one in where.conditions(where.parse(given))}:
-            if entries and name not in entries[0]:  # a slip must not look like no match
-                message = f"an endpoint has no field {name!r}.{nearest(name, entries[0])}"
-                raise FerruleError(ErrorCode.INVALID_QUERY, message)
-        entries = list(filter(where.matcher(given), entries))
-    print_listing(entries, as_json, "id", "method", "summary")
 
 
 @catalog.command(cls=Reporting)
@@ -78,7 +79,7 @@ def _list_endpoints(docs: list[EndpointDoc], as_json: bool, given: Json = None) 
 @project
 def search(text: tuple[str, ...], limit: int, as_json: bool, catalog: Catalog) -> None:
     """List the endpoints that TEXT describes, best first."""
-    _list_endpoints(catalog.search(" ".join(text))[:limit], as_json)
+    print_listing(_entries(catalog.search(" ".join(text))[:limit]), as_json, *_COLUMNS)
 
 
 @catalog.command(cls=Reporting)
