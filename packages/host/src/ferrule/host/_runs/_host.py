@@ -151,16 +151,15 @@ class Host:
             self.access.resources.lacking, caller.tenant, offer.ensured
         )
         bill, flags, rent, unpriced = offer.opening(order.input, lacking)
-        ticket = request = connection = None
+        ticket = request = account = None
         if offer.doc.auth.oauth and offer.doc.auth.consent:
             account = caller.connection_for(offer.doc)
-            connection = f"{account.id} {account.grant_revision}"
         if order.delivery is not None:
             ticket = fingerprint("delivery", order.delivery)
         elif order.idempotency_key is not None:
             ticket = fingerprint("key", caller.tenant, order.idempotency_key)
             request = fingerprint(order.endpoint, order.input, order.next_url)
-            request = fingerprint(request, connection.split()[0]) if connection else request
+            request = fingerprint(request, account.id) if account else request
         if order.retry_of is not None:
             await self._row(caller, order.retry_of)
         if offer.terms_id not in self._kept_terms:
@@ -179,7 +178,7 @@ class Host:
             owner=self.writer.owner,
             ticket=ticket,
             request=request,
-            connection=connection,
+            connection=f"{account.id} {account.grant_revision}" if account else None,
         )
         hold = Admit(row, caller.revision, caller.cap, unpriced, order.policy != "admit")
         parking = self._parking(offer, order, row) if self.workflows else None
