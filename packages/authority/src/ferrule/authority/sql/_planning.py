@@ -19,12 +19,13 @@ def state_sizes(connection: sa.Connection, metadata: sa.MetaData) -> None:
         for table in metadata.sorted_tables
         for index, sizes in table.info.get("sizes", {}).items()
     ]
+    if not stated:
+        return
+    execute(connection, "ANALYZE sqlite_master")  # makes the table of figures
     for table, index, sizes in stated:
-        execute(connection, "ANALYZE sqlite_master")  # makes the table of figures
         execute(connection, "DELETE FROM sqlite_stat1 WHERE idx = ?", [index])
         execute(connection, "INSERT INTO sqlite_stat1 VALUES (?, ?, ?)", [table, index, sizes])
-    if stated:
-        execute(connection, "ANALYZE sqlite_master")  # and reads it
+    execute(connection, "ANALYZE sqlite_master")  # and reads it
 
 
 def note_growth(connection: sa.Connection, tables: Iterable[str]) -> None:
