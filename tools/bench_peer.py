@@ -33,10 +33,14 @@ def document(base_url: str, operations: int) -> dict[str, Any]:
     return {"openapi": "3.1.0", "info": info, "servers": [{"url": base_url}], "paths": paths}
 
 
-def fastmcp_server(base_url: str, operations: int = 1) -> Any:
+def _client(base_url: str) -> Any:
     httpx = import_module("httpx2")
     limits = httpx.Limits(max_connections=256, max_keepalive_connections=256)
-    client = httpx.AsyncClient(base_url=base_url, headers=HEADERS, limits=limits)
+    return httpx.AsyncClient(base_url=base_url, headers=HEADERS, limits=limits)
+
+
+def fastmcp_server(base_url: str, operations: int = 1) -> Any:
+    client = _client(base_url)
     return import_module("fastmcp").FastMCP.from_openapi(
         document(base_url, operations), client=client
     )
@@ -44,12 +48,8 @@ def fastmcp_server(base_url: str, operations: int = 1) -> Any:
 
 def sdk_server(base_url: str) -> Any:
     """One tool, written by hand as the SDK's own examples are."""
-    httpx, server = (
-        import_module("httpx2"),
-        import_module("mcp.server").MCPServer("bench", log_level="ERROR"),
-    )
-    limits = httpx.Limits(max_connections=256, max_keepalive_connections=256)
-    client = httpx.AsyncClient(base_url=base_url, headers=HEADERS, limits=limits)
+    server = import_module("mcp.server").MCPServer("bench", log_level="ERROR")
+    client = _client(base_url)
 
     async def search(query: str, numResults: int = 10) -> str:
         return str(
