@@ -34,7 +34,9 @@ async def test_of_200_calls_on_two_servers_exactly_the_50_that_the_budget_covers
 
 
 @pytest.mark.usefixtures("db")
-async def test_after_each_of_many_kills_the_ledger_has_every_request_once(site, start, vendor):
+async def test_after_each_of_many_kills_the_ledger_has_every_request_once(
+    site, start, vendor, until
+):
     key, chance, numbers, answered = site.key(None), random.Random(4), itertools.count(), {}
 
     async def keep_calling(api):
@@ -45,8 +47,11 @@ async def test_after_each_of_many_kills_the_ledger_has_every_request_once(site, 
 
     process, api = start()
     checked = 0
-    for _ in range(20 if site.access().database.file else 6):
+    for kill in range(20 if site.access().database.file else 6):
         callers = asyncio.gather(*(keep_calling(api) for _ in range(16)))
+        if kill % 2:  # on a slow machine, the pause alone ends before a new server's first answer
+            before = len(answered)
+            await until(lambda before=before: len(answered) > before)
         await asyncio.sleep(chance.uniform(0.03, 0.12))
         process.kill()
         process.wait()
