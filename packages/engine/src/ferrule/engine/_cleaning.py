@@ -12,8 +12,8 @@ from ferrule.core.paging_names import PAGING_HEADERS
 from ._errors import too_large
 from ._redaction import Redactor
 from ._reply import CHARSET
-from ._sse import EventFramer
-from ._transport import ByteStream, Reply
+from ._sse import EVENT_ENDINGS, EventFramer
+from ._transport import ByteStream, Reply, Taker, divert
 
 #: The rest of a larger error is dropped, which bounds the cost of searching it.
 MAX_ERROR_BYTES: Final = 1 << 20
@@ -61,6 +61,16 @@ class CleanEvents:
             if events := self._framer.feed(chunk):
                 return self._redactor.data(events)
         raise too_large(self._max_event_bytes)
+
+    def divert(self, take: Taker) -> None:
+        """Offer `take` each chunk that is whole events, redacted, while a `read` waits."""
+        pending = self._framer.pending
+        redact = self._redactor.data
+
+        def take_if_whole(chunk: bytes) -> bool:
+            return not pending and chunk.endswith(EVENT_ENDINGS) and take(redact(chunk))
+
+        divert(self._source, take_if_whole)
 
     def close(self) -> None:
         """Close the stream that it reads."""

@@ -1,12 +1,14 @@
 """Folding a stream's events into the value that `consolidate` reads."""
 
+import stringzilla
+
 from ferrule.core import EndpointDoc, Json, RunInput, StreamEvent
 
 from . import _contracts
 from ._errors import EngineError, Sent
 from ._linking import LinkedUnit
 from ._reply import decode_reply
-from ._sse import find_events, holds_any, is_terminated, parse_event
+from ._sse import find_events, is_terminated, parse_event
 from ._transport import Reply
 
 
@@ -28,9 +30,16 @@ class EventFolder:
         #: The hook's first failure. The events after it are passed on without being folded.
         self.failure: EngineError | None = None
 
+    def can_skip(self, events: bytes) -> bool:
+        """Whether the hook has no use for any of these events."""
+        for text in self._texts:
+            if stringzilla.contains(events, text):
+                return False
+        return bool(self._texts)
+
     def feed(self, events: bytes) -> bytes:
         """Fold some whole events, and return them without those that the hook hides."""
-        if self._texts and not holds_any(events, self._texts):
+        if self.can_skip(events):
             return events
         kept = []
         position = 0

@@ -3,19 +3,15 @@
 import zlib
 
 import aiohttp
+from aiohttp.http import HttpProcessingError
 from yarl import URL
 
 from ferrule.core import ErrorCode
 
 from ._errors import EngineError, Sent
 
-
-class _DroppedError(Exception):
-    """The connection broke, under a name that aiohttp does not retry."""
-
-
 #: The exceptions that `describe_failure` takes.
-HTTP_FAILURES = (aiohttp.ClientError, _DroppedError, TimeoutError, zlib.error)
+HTTP_FAILURES = (aiohttp.ClientError, HttpProcessingError, OSError, zlib.error)
 
 _NEVER_SENT = (
     aiohttp.ClientConnectorError,
@@ -23,18 +19,6 @@ _NEVER_SENT = (
     aiohttp.ClientHttpProxyError,
     aiohttp.InvalidURL,
 )
-
-
-async def never_resend(
-    request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
-) -> aiohttp.ClientResponse:
-    """Keep aiohttp from sending a GET, PUT or DELETE again by itself. Some vendors bill those."""
-    try:
-        return await send(request)
-    except _NEVER_SENT:
-        raise
-    except (aiohttp.ClientOSError, aiohttp.ServerDisconnectedError) as error:
-        raise _DroppedError from error
 
 
 def describe_failure(error: Exception, url: URL, timeout_ms: int) -> EngineError:

@@ -1,17 +1,20 @@
 """A reply's body as it arrives over aiohttp."""
 
+import asyncio
 import time
 import zlib
 from collections.abc import Callable, Iterator
 
-import aiohttp
+from yarl import URL
 
 from ferrule.core import ErrorCode
 
 from ._compression import Decompressor
 from ._deadlines import Clock, ticks_in
 from ._errors import EngineError, Sent
-from ._transport import StreamTimeouts
+from ._http_client import HttpResponse
+from ._socket_watcher import SocketWatcher
+from ._transport import StreamTimeouts, Taker
 
 # With this much unread, it is the reader that holds a stream back, and not the vendor.
 _BACKLOG_BYTES = 64 * 1024
@@ -25,82 +28,144 @@ class ResponseStream:
 
     def __init__(
         self,
-        response: aiohttp.ClientResponse,
+        response: HttpResponse,
         *,
+        origin: URL,
         timeouts: StreamTimeouts,
         clock: Clock,
         on_end: Callable[[], object],
     ) -> None:
         self._response = response
         self._content = response.content
+        self._origin = origin
         self._timeouts = timeouts
         self._clock = clock
         self._on_end: Callable[[], object] | None = on_end
+        self._take: Taker | None = None
+        #: Bytes that `_take` declined, which the next read returns.
+        self._declined = b""
+        self._waiter: asyncio.Future[None] | None = None
         self._bytes_read = 0
         self._last_read_at = time.monotonic()
+        self._clock_started_at = self._last_read_at
         self._give_up_at = self._last_read_at + timeouts.total_ms / 1000
         self._is_closed = False
         self._failure: EngineError | None = None
         self._content.on_eof(self._end)
+        if response.connection.transport is None:
+            self._on_lost()
+        else:
+            SocketWatcher(response.connection, self._on_data, self._on_lost)
 
     async def read(self) -> bytes:
         """Return all that has arrived since the last read, waiting if there is nothing."""
-        content = self._content
+        self._check_total_time()
         while not self._is_closed:
-            self._start_clock()
-            try:
-                arrived, _ = await content.readchunk()
-                if self._bytes_read + len(arrived) < content.total_bytes:
-                    self._join_unread()
-                    arrived += content.read_nowait()
-            except Exception:  # whatever it is, the stream is not whole
-                # aiohttp now refuses to give what came before the failure, which may be the usage.
-                arrived = b"" if self._is_closed else self._join_unread()
+            if self._failure is None and self._content.exception() is None:
+                arrived = self._declined + self._drain()
+            else:
+                # aiohttp refuses to give what came before a failure, which may be the usage.
+                arrived = self._declined + self._join_unread()
                 self._failure = self._failure or self.cut_short()
                 self.close()
-            finally:
-                self._clock.stop(self)
+            self._declined = b""
             if arrived:
-                self._bytes_read += len(arrived)
-                self._last_read_at = time.monotonic()
                 return arrived
-            if content.at_eof():
+            if self._is_closed or self._content.at_eof():
                 break
+            await self._wait()
         if self._failure is not None:
             raise self._failure
         return b""
 
+    def divert(self, take: Taker) -> None:
+        """Offer `take` the bytes that arrive while a `read` waits."""
+        self._take = take
+
     def close(self) -> None:
         """Stop reading. A connection that is in mid-reply is closed."""
-        if self._failure is None and not self._content.at_eof():
+        if self._failure is None and (self._declined or not self._content.at_eof()):
             self._failure = self.cut_short()
         self._is_closed = True
-        self._response.release()
+        self._take = None
+        self._response.close()
         self._end()
 
     def expire(self) -> None:
-        """Fail with a timeout, unless the stream has all arrived."""
-        if self._content.is_eof():
+        """Fail with a timeout, unless the stream has all arrived or is still moving."""
+        if self._content.is_eof() or self._failure is not None:
+            return
+        now = time.monotonic()
+        if now < self._give_up_at and self._last_read_at > self._clock_started_at:
+            self._start_clock(silent_seconds=now - self._last_read_at)
             return
         problem = f"was silent for {self._timeouts.idle_ms} ms"
-        if time.monotonic() >= self._give_up_at:
+        if now >= self._give_up_at:
             problem = f"did not end within {self._timeouts.total_ms} ms"
         self._failure = self._error(ErrorCode.TIMEOUT, problem)
-        self._content.set_exception(TimeoutError())
+        self._wake()
 
     def cut_short(self) -> EngineError:
         """Return the error for a stream that broke off."""
         return self._error(ErrorCode.CONNECTION_LOST, "was cut short")
 
-    def _start_clock(self) -> None:
+    def _check_total_time(self) -> None:
         now = time.monotonic()
         if self._content.total_bytes - self._bytes_read >= _BACKLOG_BYTES:
             self._give_up_at += now - self._last_read_at
         if now >= self._give_up_at:
             self.expire()
-        else:
-            seconds = min(self._timeouts.idle_ms / 1000, self._give_up_at - now)
-            self._clock.start(self, ticks_in(seconds))
+
+    async def _wait(self) -> None:
+        self._waiter = asyncio.get_running_loop().create_future()
+        self._start_clock(silent_seconds=0)
+        try:
+            await self._waiter
+        finally:
+            self._waiter = None
+            self._clock.stop(self)
+
+    def _start_clock(self, silent_seconds: float) -> None:
+        now = self._clock_started_at = time.monotonic()
+        seconds = min(self._timeouts.idle_ms / 1000 - silent_seconds, self._give_up_at - now)
+        self._clock.start(self, ticks_in(max(seconds, 0)))
+
+    def _wake(self) -> None:
+        if self._waiter is not None and not self._waiter.done():
+            self._waiter.set_result(None)
+
+    def _on_data(self) -> None:
+        waiter = self._waiter
+        if waiter is None or waiter.done():
+            return
+        if self._take is not None:
+            try:
+                self._declined = self._drain()
+                if self._declined and self._take(self._declined):
+                    self._declined = b""
+            except Exception as error:
+                if error is not self._content.exception():
+                    waiter.set_exception(error)  # the socket must stay open, for the usage
+            else:
+                if not self._declined and self._bytes_read == self._content.total_bytes:
+                    return
+        self._wake()
+
+    def _on_lost(self) -> None:
+        if self._failure is None and not self._content.is_eof():
+            self._failure = self.cut_short()
+        self._wake()
+
+    def _drain(self) -> bytes:
+        """Return the bytes that aiohttp holds, if any."""
+        unread = self._content.total_bytes - self._bytes_read
+        if not unread:
+            return b""
+        if len(self._content._buffer) > 1:
+            self._join_unread()
+        self._bytes_read += unread
+        self._last_read_at = time.monotonic()
+        return self._content.read_nowait()
 
     def _join_unread(self) -> bytes:
         """Make one piece of the chunks that aiohttp holds, and return it without reading it.
@@ -110,7 +175,7 @@ class ResponseStream:
         """
         pieces = self._content._buffer
         joined = b"".join(pieces)
-        if len(pieces) > 1:
+        if pieces:
             pieces.clear()
             pieces.append(joined)
         return joined
@@ -119,10 +184,10 @@ class ResponseStream:
         if self._on_end is not None:
             self._on_end()
             self._on_end = None
+        self._wake()
 
     def _error(self, code: ErrorCode, problem: str) -> EngineError:
-        message = f"the stream from {self._response.url.origin()} {problem}"
-        return EngineError(code, message, sent=Sent.ANSWERED)
+        return EngineError(code, f"the stream from {self._origin} {problem}", sent=Sent.ANSWERED)
 
 
 class DecompressedStream:

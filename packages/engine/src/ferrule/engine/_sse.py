@@ -9,6 +9,9 @@ import stringzilla
 from ._errors import too_large
 from ._transport import ByteStream
 
+#: A chunk that ends in one of these ends an event, whatever follows it.
+EVENT_ENDINGS = (b"\n\n", b"\n\r\n")
+
 # A line ends in LF, CR or CRLF, so a blank line shows as one of these pairs, and perhaps an LF.
 _BLANK_LINE_PAIRS = (b"\n\n", b"\n\r", b"\r\r")
 _BLANK_LINE = re.compile(rb"\n\n|[\n\r]\r\n?")
@@ -38,7 +41,7 @@ class EventFramer:
 
     def feed(self, chunk: bytes) -> bytes:
         """Return the events that `chunk` completes, which may be none."""
-        if not self.pending and chunk.endswith((b"\n\n", b"\n\r\n")):
+        if not self.pending and chunk.endswith(EVENT_ENDINGS):
             return chunk
         searched = max(len(self.pending) - 2, 0)
         self.pending += chunk
@@ -50,14 +53,6 @@ class EventFramer:
         events = bytes(self.pending[:end])
         del self.pending[:end]
         return events
-
-
-def holds_any(events: bytes, texts: Sequence[bytes]) -> bool:
-    """Whether any of the events holds one of `texts`."""
-    for text in texts:  # noqa: SIM110 - it runs for each event, and `any` takes twice as long
-        if stringzilla.contains(events, text):
-            return True
-    return False
 
 
 def find_events(events: bytes, texts: Sequence[bytes]) -> Iterator[tuple[int, int]]:

@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import io
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Self
 
 from msgspec.structs import replace
@@ -17,7 +17,7 @@ from ._offloading import is_large_text, offload
 from ._result import RunCompleted
 from ._settling import FinalAnswer, Settler
 from ._tracing import CURRENT_TRACE
-from ._transport import Reply
+from ._transport import Reply, Taker, divert
 
 
 class StreamedReply:
@@ -43,6 +43,15 @@ class StreamedReply:
         if chunk := await self._source.read():
             return chunk
         raise StopAsyncIteration
+
+    def divert(self, take: Callable[[bytes], bool]) -> None:
+        """Offer events to `take` as they arrive, which costs far less than iterating over them.
+
+        It returns whether it took them, and must not block. Iterate as usual: events are offered
+        only while the iteration waits, and all that are not taken come through it, in order.
+        """
+        if isinstance(self._source, EventReader):
+            self._source.divert(take)
 
     def result(self) -> RunCompleted:
         """Return the call's usage, or raise an `EngineError` that says what is known of it.
@@ -118,6 +127,12 @@ class EventReader:
                 return events
         return b""
 
+    def divert(self, take: Taker) -> None:
+        """Offer `take` the events that need no folding, while a `read` waits."""
+        if CURRENT_TRACE.get() is None:
+            can_skip = self._folder.can_skip
+            divert(self._stream, lambda events: can_skip(events) and take(events))
+
     async def collect(self, limit: int) -> RunCompleted:
         """Read to the end, and return the result with the text of the events as its output.
 
@@ -146,6 +161,7 @@ class EventReader:
         """Read on to the end for the sake of the usage, and let go of the connection."""
         if self.outcome is not None:
             return
+        self.divert(lambda events: True)
         try:
             with contextlib.suppress(EngineError):  # it is the outcome
                 while await self.read():

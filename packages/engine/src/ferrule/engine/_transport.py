@@ -12,6 +12,9 @@ from ._linking import LinkedUnit
 #: Waits this many seconds.
 Sleep: TypeAlias = Callable[[float], Awaitable[object]]
 
+#: Is offered some bytes, and returns whether it took them. It must not block.
+Taker: TypeAlias = Callable[[bytes], bool]
+
 
 class ByteStream(Protocol):
     """A body that is still arriving. Whoever takes one must `close` it."""
@@ -102,3 +105,12 @@ def stream_timeouts(unit: LinkedUnit, slack_ms: int = 0) -> StreamTimeouts | Non
 def opener(transport: Transport) -> Callable[[LinkedUnit, RequestParts], Awaitable[Reply]]:
     """Return a `StreamingTransport`'s `open`, or any other transport's `execute`."""
     return getattr(transport, "open", transport.execute)
+
+
+def divert(stream: ByteStream, take: Taker) -> None:
+    """Have a stream offer `take` what arrives while a `read` waits, if it is able to.
+
+    That saves waking the reader's task, which is half the cost of passing a small event on.
+    """
+    if method := getattr(stream, "divert", None):
+        method(take)

@@ -3,10 +3,11 @@
 import asyncio
 import contextlib
 import functools
+from collections.abc import Callable
 from typing import Final
 
 import msgspec
-from aiohttp import web
+from aiohttp import hdrs, web
 
 from ferrule.core import Json, jsonvalue
 from ferrule.engine import EngineError, StreamedReply
@@ -76,6 +77,8 @@ class ProxyClient:
         try:
             await response.prepare(self._request)
             transport = self._request.transport
+            if transport is not None and hdrs.TRANSFER_ENCODING in response.headers:
+                reply.divert(_chunk_writer(transport, hides_costs=hides_costs))
             async for received in reply:
                 events = without_costs(received) if hides_costs else received
                 if (
@@ -91,6 +94,20 @@ class ProxyClient:
         except (ConnectionError, TimeoutError):  # the engine reads on, for the sake of the usage
             if self._request.transport is not None:
                 self._request.transport.abort()
+
+
+def _chunk_writer(transport: asyncio.Transport, *, hides_costs: bool) -> Callable[[bytes], bool]:
+    """Return a function that sends events as an HTTP chunk, if the client is keeping up."""
+
+    def write(events: bytes) -> bool:
+        if transport.is_closing() or transport.get_write_buffer_size():
+            return False
+        if hides_costs:
+            events = without_costs(events)
+        transport.write(b"%x\r\n%b\r\n" % (len(events), events))
+        return True
+
+    return write
 
 
 def _headers_for(reply: StreamedReply, call: SentCall) -> dict[str, str]:
