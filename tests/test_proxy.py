@@ -167,6 +167,22 @@ async def test_events_pass_as_they_arrive_and_usage_only_if_asked_for(proxy, key
     assert vendor.seen[0].json["stream_options"] == {"include_usage": True}
 
 
+@pytest.mark.parametrize("version", [aiohttp.HttpVersion10, aiohttp.HttpVersion11])
+async def test_paced_events_keep_their_order_for_a_client_that_falls_behind(
+    proxy, key, vendor, version
+):
+    events = [event({"n": n, "text": "x" * (500_000 if n % 3 else 1)}) for n in range(45)]
+    serve_events(vendor, *(step for text in events for step in (text, 0.002)), USAGE, DONE)
+    headers = {"Authorization": f"Bearer {key}"}
+    async with (
+        aiohttp.ClientSession(version=version, timeout=aiohttp.ClientTimeout(30)) as client,
+        client.post(f"{proxy.url}/proxy/{CHAT}", json=STREAM, headers=headers) as reply,
+    ):
+        await asyncio.sleep(0.2)
+        assert await reply.read() == b"".join(events) + DONE
+    assert await proxy.money(key) == (0, 29)
+
+
 async def test_a_caller_that_hangs_up_is_charged_exactly(proxy, key, vendor):
     proceed = threading.Event()
     serve_events(vendor, WORDS[0], proceed, *[WORDS[1] * 500] * 20, USAGE, DONE)

@@ -74,18 +74,21 @@ class PriceFile(msgspec.Struct):
         model of the vendor's, with `family_kinds` of tokens, dearest first.
 
         It is text because a preset gets a new copy of any list or dict for every call. The first
-        line has the prefixes, longest first. Each other line is a name and a model's id, or `=`
-        with an id and that model's facts.
+        line has the prefixes, longest first. Then come each model's names, one to a line, and a
+        line with `=`, its id and its facts.
         """
-        names = {name: id for id, model in self.models.items() for name in model.names}
-        names = {f"{family}*": "?" for family in families} | names
-        prefixes = sorted((name[:-1] for name in names if name[-1] == "*"), key=len, reverse=True)
-        lines = [" ".join(prefixes), *(f"{name} {id}" for name, id in names.items())]
-        lines.append(f"=? 1050000 32768 0 {' '.join(family_kinds)}")
+        facts = {"?": f"1050000 32768 0 {' '.join(family_kinds)}"}
         for id, model in self.models.items():
             rates = model.per_million
             kinds = [kind for kind in rates if not kind.startswith(_TIER_PREFIXES)]
             kinds.sort(key=lambda kind: Decimal(rates[kind]), reverse=True)
             limits = f"{model.context_window} {model.max_output} {model.long_from or 0}"
-            lines.append(f"={id} {limits} {' '.join(kinds)}")
+            facts[id] = f"{limits} {' '.join(kinds)}"
+        ids = {f"{family}*": "?" for family in families}
+        ids |= {name: id for id, model in self.models.items() for name in model.names}
+        prefixes = sorted((name[:-1] for name in ids if name[-1] == "*"), key=len, reverse=True)
+        lines = [" ".join(prefixes)]
+        for id, text in facts.items():
+            lines += [name for name in ids if ids[name] == id]
+            lines.append(f"={id} {text}")
         return "\n".join(lines) + "\n"

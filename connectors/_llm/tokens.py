@@ -18,14 +18,17 @@ Units: TypeAlias = dict[str, int]
 
 @helper
 def table_row(table: str, key: str) -> str:
-    """Return the rest of the line that begins with `key`, or nothing."""
-    start = table.find(f"\n{key} ")
-    return "" if start < 0 else table[start + len(key) + 2 : table.find("\n", start + 1)]
+    """Return the id and facts of the model that has `key` among its names, or nothing."""
+    name_at = table.find(f"\n{key}\n")
+    if name_at < 0:
+        return ""
+    start = table.find("\n=", name_at) + 2
+    return table[start : table.find("\n", start)]
 
 
 @helper
-def model_id(table: str, name: str) -> str:
-    """Return the id of the model that a name, a dated name or an alias stands for, or nothing."""
+def model_row(table: str, name: str) -> str:
+    """Return the row of the model that a name, a dated name or an alias stands for, or nothing."""
     if name.startswith("=") or name.split() != [name]:
         return ""
     exact = table_row(table, name)
@@ -46,16 +49,16 @@ def model_id(table: str, name: str) -> str:
 @helper
 def find_model(table: str, name: str) -> Model:
     """Look a model up in a `PriceFile.table`. Another server's model has two kinds of token."""
-    known_id = model_id(table, name.lower())
-    facts = table_row(table, f"={known_id}") if known_id else "0 4096 0 output-token input-token"
-    context_window, max_output, long_from, *kinds = facts.split()
+    row = model_row(table, name.lower())
+    facts = row or "? 0 4096 0 output-token input-token"
+    known_id, context_window, max_output, long_from, *kinds = facts.split()
     return {
-        "id": name if known_id in ("", "?") else known_id,
+        "id": name if known_id == "?" else known_id,
         "context_window": int(context_window),
         "max_output": int(max_output),
         "long_from": int(long_from),
         "kinds": kinds,
-        "is_vendors": bool(known_id),
+        "is_vendors": bool(row),
     }
 
 
@@ -114,7 +117,7 @@ def held_units(
 @helper
 def json_size(value: Json, utils: Utils) -> int:
     """Bound a value's tokens: each is a byte or more, and JSON's marks outnumber a message's."""
-    return len(utils.text.print_json(value).encode())
+    return utils.json.size(value)
 
 
 @helper

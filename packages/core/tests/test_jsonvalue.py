@@ -86,11 +86,10 @@ def test_a_long_value_that_is_not_json_is_not_copied(member):
 
 
 @pytest.mark.parametrize("member", [float("inf"), {1: 2}, {1}, b"x", range(2)], ids=ascii)
-@pytest.mark.parametrize("others", [[], LONG_MESSAGES], ids=["short", "long"])
-def test_a_checked_encoding_refuses_what_is_not_json(others, member):
-    assert json.loads(jsonvalue.encode_checked([*others, 1.5])) == [*others, 1.5]
+def test_a_check_refuses_what_is_not_json(member):
+    jsonvalue.check([*LONG_MESSAGES, 1.5])
     with pytest.raises(NotJsonError):
-        jsonvalue.encode_checked([*others, member])
+        jsonvalue.check([*LONG_MESSAGES, member])
 
 
 def test_decoding_leaves_the_garbage_collector_alone():

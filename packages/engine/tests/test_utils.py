@@ -107,6 +107,14 @@ async def test_transformers_leave_another_shape_as_it_is(use, reply):
         assert await use(method, argument, reply) == reply
 
 
+async def test_the_size_of_a_value_is_that_of_its_compact_utf_8(load):
+    def present(data, utils):
+        return utils.json.size({"é": [1, None, "a\n"]})
+
+    result = await load(output=Output(from_response=present)).run()
+    assert result.output == len('{"é":[1,null,"a\\n"]}'.encode())
+
+
 async def test_text_is_encoded_and_decoded(load):
     def present(data, utils):
         text = utils.text

@@ -45,6 +45,9 @@ class JsonUtil(Protocol):
     def optional_str(self, value: Json, path: builtins.str) -> builtins.str | None:
         """Return the string at `path`, or None."""
 
+    def size(self, value: Json) -> int:
+        """Return the bytes that `value` takes as compact JSON in UTF-8."""
+
     def omit(self, value: Json, keys: Sequence[builtins.str]) -> Json:
         """Return `value` without these top-level keys, or paths that start with `$`."""
 

@@ -15,6 +15,7 @@ from typing import Annotated, Any, Final, TypeAlias
 
 import msgspec
 import rfc8785
+import stringzilla
 
 from ._json_pieces import decode_in_pieces
 
@@ -32,10 +33,12 @@ _LONG_TEXT_BYTES = 2 * 1024 * 1024
 _MANY_VALUES = 20_000
 _PIECE_BYTES = 64 * 1024
 _CHARACTERS_PER_VALUE = 128
-# From this size up, a value is worth copying or checking with `_plain_copy`.
+# From this size up, a value is worth copying with `_plain_copy`.
 _MEDIUM_TEXT_BYTES = 8 * 1024
 
 _PLAIN = frozenset({str, int, bool, type(None)})
+#: As `bytes.count`, and up to ten times as quick.
+_count: Callable[[bytes, bytes], int] = stringzilla.count
 _decode_floats = msgspec.json.Decoder().decode
 _decode_decimals = msgspec.json.Decoder(float_hook=Decimal).decode
 
@@ -122,7 +125,7 @@ def _decode_whole(text: bytes, exact: bool) -> Json:
         raise NotJsonError("a number is out of range") from None
     except ValueError as error:
         raise NotJsonError(str(error)) from None
-    if could_be_deep:
+    if could_be_deep and _count(text, b"{") + _count(text, b"[") > MAX_DEPTH:
         _check_depth(value, exact)
     return value
 
@@ -161,9 +164,9 @@ def unique_members(pairs: list[tuple[str, Json]]) -> dict[str, Json]:
 def _kept_every_member(text: bytes, value: Json) -> bool:
     """Prove quickly that no key is repeated: a dropped member takes its colon with it."""
     # An escaped colon could make up for it. Most texts are cleared by the first search.
-    if text.rfind(b"\\u003") >= 0 and (b"\\u003a" in text or b"\\u003A" in text):
+    if stringzilla.contains(text, b"\\u003") and (b"\\u003a" in text or b"\\u003A" in text):
         return False
-    return encode(value).count(b":") == text.count(b":")
+    return _count(encode(value), b":") == _count(text, b":")
 
 
 def _find_repeated_key(text: bytes) -> None:
@@ -234,18 +237,6 @@ def _plain_copy(value: object) -> Json:
         return msgspec.convert((builtins,), _shallow_holder()).value
     except (TypeError, ValueError, ArithmeticError, RecursionError):
         return None
-
-
-def encode_checked(value: object) -> bytes:
-    """Encode `value`, or raise `NotJsonError` where `check` would."""
-    try:
-        text = encode(value)
-    except (TypeError, ValueError, RecursionError):
-        check(value)
-        raise
-    if not _MEDIUM_TEXT_BYTES < len(text) <= _LONG_TEXT_BYTES or _plain_copy(value) is None:
-        check(value)
-    return text
 
 
 def check(value: object, trusted: Container[int] = (), levels_left: int = MAX_DEPTH) -> None:

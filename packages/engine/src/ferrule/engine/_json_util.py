@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from decimal import Decimal
 from typing import Any, TypeAlias
 
-from ferrule.core import Json
+from ferrule.core import Json, jsonvalue
 from ferrule.core.jsonpath import PathError, steps
 
 #: Chosen parts of a value: a step leads to more steps, or to None for all that is below it.
@@ -129,6 +129,9 @@ class JsonReader:
     def optional_str(self, value: Json, path: builtins.str) -> builtins.str | None:
         result: builtins.str | None = _read(value, path, (str,), optional=True)
         return result
+
+    def size(self, value: Json) -> int:
+        return len(jsonvalue.encode(value))
 
     def omit(self, value: Json, keys: Sequence[builtins.str]) -> Json:
         return _omit(value, _select(keys))

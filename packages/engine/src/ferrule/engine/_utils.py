@@ -59,7 +59,8 @@ class _Text:
         return value
 
     def print_json(self, value: Json) -> str:
-        return jsonvalue.encode_checked(value).decode()
+        jsonvalue.check(value)
+        return jsonvalue.encode(value).decode()
 
     def uuid(self, name: str) -> str:
         return str(uuid.UUID(bytes=hashlib.sha256(name.encode()).digest()[:16], version=4))

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Final
 
 import msgspec
-from aiohttp import hdrs, web
+from aiohttp import HttpVersion11, web
 
 from ferrule.core import Json, jsonvalue
 from ferrule.engine import EngineError, StreamedReply
@@ -74,10 +74,13 @@ class ProxyClient:
     ) -> None:
         headers |= {"Cache-Control": "no-cache", "X-Accel-Buffering": "no"}
         response = self.response = web.StreamResponse(status=reply.status, headers=headers)
+        is_chunked = self._request.version >= HttpVersion11
+        if not is_chunked:
+            response.force_close()  # nothing else can mark the end of the body
         try:
             await response.prepare(self._request)
             transport = self._request.transport
-            if transport is not None and hdrs.TRANSFER_ENCODING in response.headers:
+            if transport is not None and is_chunked:
                 reply.divert(_chunk_writer(transport, hides_costs=hides_costs))
             async for received in reply:
                 events = without_costs(received) if hides_costs else received
