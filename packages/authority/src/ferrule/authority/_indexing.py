@@ -18,6 +18,7 @@ from ferrule.core import ErrorCode, FerruleError, Json, jsonvalue
 
 from . import _terms
 from ._generations import DELETED, StoredRow
+from ._packing import pack, unpack
 from ._tables import blocks, fields
 from .sql import Insert, batched
 
@@ -48,7 +49,7 @@ _Record = TypeVar("_Record", bound=tuple[Any, ...])
 #: Terms, and the key that goes with each.
 Postings: TypeAlias = tuple[list[bytes], list[bytes]]
 
-decode_block = msgspec.msgpack.Decoder(Postings).decode
+_POSTINGS = msgspec.msgpack.Decoder(Postings)
 insert_blocks = Insert(blocks, blocks.c.keys())
 insert_fields = Insert(fields, fields.c.keys())
 
@@ -62,6 +63,11 @@ class Block(NamedTuple):
     last_term: bytes
     last_key: bytes
     content: bytes
+
+
+def decode_block(content: bytes) -> Postings:
+    """Return the postings in a block's content, or raise `msgspec.DecodeError`."""
+    return unpack(content, _POSTINGS)
 
 
 class IndexBuilder:
@@ -201,7 +207,7 @@ class IndexBuilder:
                 run=len(self._last_key_by_run),
                 last_term=block_terms[-1],
                 last_key=block_keys[-1],
-                content=msgspec.msgpack.encode((block_terms, block_keys)),
+                content=pack((block_terms, block_keys)),
             )
 
 

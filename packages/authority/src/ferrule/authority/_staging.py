@@ -13,6 +13,7 @@ from ferrule.core import ErrorCode, FerruleError, Json, jsonpath, jsonvalue
 from . import _generations, _jobs, _terms
 from ._generations import DELETED
 from ._indexing import in_pieces
+from ._packing import pack, unpack
 from ._port import Job
 from ._spool import Spool
 from ._tables import conflicts, generations, staged
@@ -27,7 +28,7 @@ _READ_PIECES = (
     f"SELECT number, batch, content FROM {staged.name}"
     " WHERE generation = ? AND number >= ? ORDER BY number LIMIT ?"
 )
-_decode_piece = msgspec.msgpack.Decoder(list[_Pair]).decode
+_PIECE = msgspec.msgpack.Decoder(list[_Pair])
 _select_conflicts = Select(conflicts, ["digest"], "generation", "digest")
 insert_conflicts = Insert(conflicts, conflicts.c.keys(), replace=["body"])
 
@@ -60,7 +61,7 @@ class StagedJob:
             if not pieces:
                 return
             for number, batch, content in pieces:
-                self.spool.put(_decode_piece(content), batch)
+                self.spool.put(unpack(content, _PIECE), batch)
                 self.spool.next_piece = number + 1
 
     @contextlib.contextmanager
@@ -121,7 +122,7 @@ class StagedJob:
         """Record in the store the rows that the spool has just been given."""
         if not pairs and progress is None:
             return
-        content = msgspec.msgpack.encode(pairs)
+        content = pack(pairs)
         progress_text = None if progress is None else _jobs.as_text(progress)
         with self.writing() as connection:
             values = [self.job.id, self._write_count, batch, progress_text, content]

@@ -1,0 +1,26 @@
+"""The form in which index blocks and staged rows are stored: MessagePack, compressed by Zstandard.
+
+Both repeat themselves a great deal, and compressing them takes less time than writing them out.
+"""
+
+from typing import TypeVar
+
+import msgspec
+import zstandard
+
+_T = TypeVar("_T")
+
+_LEVEL = 1
+
+
+def pack(value: object) -> bytes:
+    """Return a value's stored form."""
+    return zstandard.compress(msgspec.msgpack.encode(value), _LEVEL)
+
+
+def unpack(content: bytes, decoder: msgspec.msgpack.Decoder[_T]) -> _T:
+    """Undo `pack`. Content that is damaged is a `msgspec.DecodeError`."""
+    try:
+        return decoder.decode(zstandard.decompress(content))
+    except zstandard.ZstdError as error:
+        raise msgspec.DecodeError(str(error)) from None
