@@ -1,6 +1,7 @@
 """What is sent again, when, and how fast."""
 
 import asyncio
+import gc
 import socket
 import time
 from email.utils import formatdate
@@ -9,7 +10,7 @@ import pytest
 from authoring import ORIGIN, provider, seal
 
 from ferrule.core import Metering, Price, RateLimit, Request, Retry, presets
-from ferrule.engine import DirectTransport, Engine
+from ferrule.engine import DirectTransport, Engine, RateWindow, Reply
 
 USUAL = provider(request=Request(base_url=f"{ORIGIN}/v1"))
 
@@ -149,6 +150,35 @@ async def test_a_rate_is_shared_by_a_providers_endpoints_and_kept_for_each_crede
             await two.run()
         await Engine(transport.with_credentials(other_key)).load(unit("/a")).run()
     assert (caught.value.sent, len(vendor.seen)) == ("no", 3)
+
+
+async def test_a_credential_is_forgotten_once_it_is_idle_and_no_sooner(fails):
+    def count_windows():
+        gc.collect()
+        return sum(type(thing) is RateWindow for thing in gc.get_objects())
+
+    async def fetch(request):
+        return Reply(200)
+
+    transport = DirectTransport(fetch=fetch)
+    brief, long = (
+        Engine(transport).load(seal(request=Request(path="/a", rate_limit=RateLimit(1, per_ms))))
+        for per_ms in (1, 600_000)
+    )
+
+    async def call_with(key):
+        async def credentials(provider, fields):
+            return {"apiKey": key}
+
+        await brief.using(transport.with_credentials(credentials), None).run()
+
+    await long.run()
+    before = count_windows()
+    for number in range(1100):
+        await call_with(str(number))
+    assert count_windows() < before + 550
+    with fails("RATE_LIMITED"):
+        await long.run()
 
 
 async def test_calls_past_the_rate_wait_their_turn(load):

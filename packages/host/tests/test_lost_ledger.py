@@ -246,16 +246,18 @@ async def test_a_replaced_database_is_not_used_and_the_log_has_what_it_lacks(
     assert "Traceback" not in caplog.text
 
 
-async def test_a_run_that_the_ledger_has_lost_is_logged_in_one_line(
+async def test_a_run_that_the_ledger_has_lost_ends_for_its_caller_and_is_logged_in_one_line(
     site, mart, vendor, until, caplog
 ):
     site.key()
     async with host.Host(site.access("team")) as running:
         order = host.Order("mart#buy", RunInput(body=STALLED))
-        run = await running.run(await running.operator(), order, wait=0)
+        calling = asyncio.create_task(running.run(await running.operator(), order))
         await until(lambda: vendor.seen)
         site.execute("DELETE FROM runs")  # as restoring an older dump does
         mart.proceed.set()
+        run = await calling
+    assert (run.kind, run.error.code) == ("UNRESOLVED", "RUN_LOST")
     assert caplog.messages == [
         f"{run.run_id} cost $0.60, which is not in the ledger: "
         "the database was replaced or restored"

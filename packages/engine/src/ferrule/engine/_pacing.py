@@ -16,6 +16,7 @@ from ._transport import Reply
 
 # Requests take unequal times to arrive, so that two can be closer there than they were here.
 _MARGIN = 1.02
+_ENTRIES_BEFORE_CLEANING = 1024
 
 
 class RateWindow:
@@ -58,9 +59,12 @@ class Pacer:
     def __init__(self) -> None:
         self._windows: dict[Hashable, RateWindow] = {}
         self._paused_until: dict[Hashable, float] = {}
+        self._clean_at = _ENTRIES_BEFORE_CLEANING
 
     async def wait(self, doc: SealableDoc, params: Mapping[str, str]) -> None:
         """Wait for a turn to send. One that is further off than the timeout is `RATE_LIMITED`."""
+        if len(self._windows) + len(self._paused_until) >= self._clean_at:
+            self._forget_idle()
         for allowance in doc.request.allowances:
             left = (
                 self._paused_until.get(_allowance_key(doc, allowance, params), 0) - time.monotonic()
@@ -90,6 +94,16 @@ class Pacer:
             else:
                 continue
             self._paused_until[_allowance_key(doc, allowance, params)] = time.monotonic() + seconds
+
+    def _forget_idle(self) -> None:
+        """Drop the windows that are empty and the pauses that are over, or they would only grow."""
+        for name, window in list(self._windows.items()):
+            if window.room()[0] == window.requests:
+                self._windows.pop(name, None)  # another thread may have done so
+        for name, until in list(self._paused_until.items()):
+            if until < time.monotonic():
+                self._paused_until.pop(name, None)
+        self._clean_at = len(self._windows) + len(self._paused_until) + _ENTRIES_BEFORE_CLEANING
 
     async def _take_turn(
         self, doc: SealableDoc, limit: RateLimit, params: Mapping[str, str]

@@ -83,7 +83,7 @@ class RateQueue:
             if not waiters:
                 del self._waiting[tenant]
             elif tenant == self._last_served and len(self._waiting) > 1:
-                self._waiting[tenant] = self._waiting.pop(tenant)  # behind those that came since
+                self._waiting[tenant] = self._waiting.pop(tenant)  # to the back of the line
             elif waiters[0].cancelled():
                 waiters.popleft()
             elif seconds := self._try_paced_start():
@@ -92,4 +92,3 @@ class RateQueue:
             else:
                 waiters.popleft().set_result(None)
                 self._last_served = tenant
-                self._waiting[tenant] = self._waiting.pop(tenant)  # to the back of the line

@@ -206,7 +206,7 @@ async def _fit_to_budget(
                 call, initial_hold = await _with_output_cap(host, call, tokens)
             turn = await _wait_for_turn(host, call)
             try:
-                task, held = _hold_and_start(host, call, initial_hold, turn)
+                task, held = _post_hold_and_spawn(host, call, initial_hold, turn)
                 return await _handle_once_held(host, call, task, held)
             except BudgetError as error:
                 refusal = error
@@ -256,7 +256,7 @@ async def _wait_for_turn(host: HostRuntime, call: Call) -> Turn:
 async def _start(host: HostRuntime, call: Call, initial_hold: InitialHold) -> RunHandle:
     turn = await _wait_for_turn(host, call)
     try:
-        task, held = _hold_and_start(host, call, initial_hold, turn)
+        task, held = _post_hold_and_spawn(host, call, initial_hold, turn)
         if call.order.awaits_response and call.clearance is None:
             await task.response_ready.wait()
         return await _handle_once_held(host, call, task, held)
@@ -266,7 +266,7 @@ async def _start(host: HostRuntime, call: Call, initial_hold: InitialHold) -> Ru
         return await _fit_to_budget(host, call, initial_hold, refusal)
 
 
-def _hold_and_start(
+def _post_hold_and_spawn(
     host: HostRuntime, call: Call, initial_hold: InitialHold, turn: Turn
 ) -> tuple[RunTask, asyncio.Future[RunRow]]:
     """Ask for the hold. The run's own task waits for it, so a caller who leaves strands nothing."""

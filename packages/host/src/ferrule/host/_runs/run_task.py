@@ -118,6 +118,13 @@ class RunTask:
         if self.turn is not None:
             self.turn.cancel()
 
+    def end_as_lost(self) -> None:
+        """End the run for its callers, since the ledger no longer has it."""
+        message = "the ledger no longer has this run, which the vendor may have acted on"
+        self.row = replace(
+            self.row, state="UNRESOLVED", error_code=ErrorCode.RUN_LOST, error=message
+        )
+
     def start(self, input: ValidInput, output_cap: int | None = None) -> Awaitable[RunCompleted]:
         """Make the call. Give the result to `execute`."""
         order = self._order

@@ -228,6 +228,7 @@ class HostRuntime(HostContext):
                     await work
             except MissingRunError as error:
                 _LOG.error("%s", error.message)
+                task.end_as_lost()
             finally:
                 task.end_turn()
                 task.memory.release()
