@@ -1,5 +1,6 @@
 """How the proxy reads the spelling of a path, and an imported connector's parameters."""
 
+import asyncio
 import random
 from urllib.parse import parse_qsl, quote, urlsplit
 
@@ -124,3 +125,29 @@ async def test_an_imported_connector_needs_no_code(vendor, tmp_path, monkeypatch
         answer = await proxy.call("acme/v1/orders/latest", key, method="GET", allow_redirects=False)
         assert (answer.status, "Location" in answer.headers) == (302, False)
         assert answer.headers["Content-Security-Policy"] == "sandbox"
+
+
+LISTS_ITS_LENGTH = """
+from ferrule.core import Endpoint, Info, Output, Request
+
+endpoint = Endpoint(
+    meta=Info(display_name="Echo", summary="Echo the key."),
+    request=Request(method="GET", path="/echo"),
+    output=Output(headers=["content-length"]),
+)
+"""
+
+
+async def test_a_listed_length_is_not_passed_on_with_a_body_that_has_changed(
+    vendor, tmp_path, monkeypatch
+):
+    run_import(tmp_path, API | {"paths": {"/echo": {"get": {}}}})
+    (endpoint,) = tmp_path.glob("connectors/acme/**/endpoint.py")
+    endpoint.write_text(LISTS_ITS_LENGTH, encoding="utf-8")
+    monkeypatch.setenv("ACME_API_KEY", "the-long-acme-key")
+    vendor.answers({"key": "the-long-acme-key"})
+    async with Proxy(tmp_path, vendor.url, host.Catalog(tmp_path), [ORIGIN]).serving() as proxy:
+        key = proxy.new_key(None)
+        proxy.tenants.grant("team", ["acme"])
+        answer = await asyncio.wait_for(proxy.call("acme/v1/echo", key, method="GET"), 10)
+    assert answer.body == b'{"key": "[REDACTED]"}'

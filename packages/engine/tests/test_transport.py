@@ -145,6 +145,23 @@ async def test_https_is_tunnelled_so_a_proxy_sees_no_key(
     assert "proxy-word" not in str(caught.value)
 
 
+async def test_a_tunnel_that_the_proxy_drops_was_never_sent(
+    bystander, closed_port, monkeypatch, fails
+):
+    monkeypatch.setenv("HTTPS_PROXY", bystander.url)
+    bystander.hangs_up()
+    async with DirectTransport(origins={ORIGIN: f"https://{closed_port}"}) as transport:
+        with fails("CONNECT_FAILED", "Nothing was sent"):
+            await Engine(transport).load(seal()).run()
+
+
+async def test_a_connection_to_a_forwarding_proxy_is_used_once(load, bystander, monkeypatch):
+    monkeypatch.setenv("http_proxy", bystander.url)
+    for _ in range(2):
+        await load().run()
+    assert len({seen.port for seen in bystander.seen}) == 2
+
+
 async def test_fetch_can_replace_the_network():
     async def fetch(request):
         echo = f"{request.method} {request.url} {request.headers['x-api-key'] == KEY}"

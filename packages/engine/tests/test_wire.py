@@ -4,7 +4,9 @@ import asyncio
 import contextlib
 import random
 import re
+import socket
 import ssl
+from concurrent.futures import ThreadPoolExecutor
 
 import aiohttp.connector
 import pytest
@@ -23,6 +25,7 @@ JSON = b"HTTP/1.1 200 OK\r\nContent-Type: application/json\r\n"
 WHOLE = JSON + b"Content-Length: 3\r\n\r\n[1]"
 EVENTS = b"HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\n"
 CHUNKED_EVENTS = EVENTS + b"Transfer-Encoding: chunked\r\n\r\n"
+CHUNKED_JSON = JSON + b"Transfer-Encoding: chunked\r\n\r\n"
 END = b"0\r\n\r\n"
 
 
@@ -33,11 +36,12 @@ def chunk(content):
 class Server:
     """Answers each request with the next script. A step is bytes, seconds, or "close"."""
 
-    def __init__(self, reads_bodies=True):
+    def __init__(self):
         self.scripts = []
         self.requests = []
         self.connections = 0
-        self.reads_bodies = reads_bodies
+        self.reads_bodies = True
+        self.was_hung_up_on = asyncio.Event()
 
     async def serve(self, reader, writer):
         self.connections += 1
@@ -54,6 +58,7 @@ class Server:
                         writer.write(step)
                     else:
                         await asyncio.sleep(step)
+        self.was_hung_up_on.set()
         writer.close()
 
 
@@ -62,23 +67,27 @@ def certificate_authority():
     return trustme.CA()
 
 
+@pytest.fixture
+def tls(certificate_authority, monkeypatch):
+    """A server's context, whose certificate the engine trusts."""
+    context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    certificate_authority.issue_cert("127.0.0.1").configure_cert(context)
+    trusting = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    certificate_authority.configure_trust(trusting)
+    monkeypatch.setattr(aiohttp.connector, "_SSL_CONTEXT_VERIFIED", trusting)
+    return context
+
+
 @pytest.fixture(params=["http asyncio", "https asyncio", "http uvloop", "https uvloop"])
-def exchange(request, certificate_authority, monkeypatch):
+def exchange(request, tls):
     """Runs a function of an engine and its server."""
     scheme, loop = request.param.split()
-    context = None
-    if scheme == "https":
-        context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
-        certificate_authority.issue_cert("127.0.0.1").configure_cert(context)
-        trusting = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-        certificate_authority.configure_trust(trusting)
-        monkeypatch.setattr(aiohttp.connector, "_SSL_CONTEXT_VERIFIED", trusting)
+    context = tls if scheme == "https" else None
 
     async def main(check):
         server = Server()
-        with contextlib.closing(
-            await asyncio.start_server(server.serve, "127.0.0.1", 0, ssl=context)
-        ) as listener:
+        listener = await asyncio.start_server(server.serve, "127.0.0.1", 0, ssl=context)
+        with contextlib.closing(listener):
             url = f"{scheme}://127.0.0.1:{listener.sockets[0].getsockname()[1]}"
             async with DirectTransport(origins={ORIGIN: url}, max_connections=1) as transport:
                 await check(Engine(transport), server)
@@ -129,11 +138,12 @@ def test_a_request_states_its_length_unless_its_method_has_no_body(exchange):
     exchange(check)
 
 
-def test_a_refusal_is_read_before_the_end_of_an_upload_whose_connection_is_not_reused(exchange):
+@pytest.mark.parametrize("size", [900_000, 20_000_000])
+def test_a_refusal_may_come_before_the_end_of_an_upload(exchange, size):
     async def check(engine, server):
         server.reads_bodies = False
         server.scripts = [[b"HTTP/1.1 413 Too Large\r\nContent-Length: 0\r\n\r\n", 30], [WHOLE]]
-        refused = await engine.load(UPLOAD).run(RunInput(body="x" * 20_000_000))
+        refused = await engine.load(UPLOAD).run(RunInput(body="x" * size))
         assert (refused.http_status, (await engine.load(seal()).run()).output) == (413, [1])
         assert server.connections == 2
 
@@ -147,6 +157,66 @@ def test_a_reply_that_is_not_http_is_lost(exchange, fails):
             await engine.load(UPLOAD).run(RunInput(body=""))
 
     exchange(check)
+
+
+def test_a_corrupt_chunk_fails_at_once_and_frees_its_connection(exchange, fails):
+    async def check(engine, server):
+        server.scripts = [
+            [CHUNKED_JSON, 0.01, chunk(b"[1") + b"not a size\r\n", 30],
+            [CHUNKED_EVENTS, 0.01, chunk(USAGE) + b"not a size\r\n", 30],
+            [WHOLE],
+        ]
+        with fails("CONNECTION_LOST"):
+            await engine.load(UPLOAD).run(RunInput(body=""))
+        with fails("CONNECTION_LOST") as caught:
+            await engine.load(CHAT).run(QUIET)
+        assert caught.value.usage.units == UNITS
+        assert (await engine.load(seal()).run()).output == [1]
+
+    exchange(check)
+
+
+@pytest.mark.parametrize("gap", [[], [0.01]], ids=["at once", "later"])
+def test_a_reply_that_nobody_asked_for_is_given_to_no_call(exchange, gap):
+    async def check(engine, server):
+        extra = WHOLE.replace(b"[1]", b"[7]")
+        rest = [b"]", *gap, extra] if gap else [b"]" + extra]
+        server.scripts = [[WHOLE[:-1], 0.01, *rest], [WHOLE]]
+        endpoint = engine.load(UPLOAD)
+        await endpoint.run(RunInput(body=""))
+        await asyncio.wait_for(server.was_hung_up_on.wait(), 10)
+        assert (await endpoint.run(RunInput(body=""))).output == [1]
+
+    exchange(check)
+
+
+@pytest.mark.parametrize("loop", [asyncio, uvloop], ids=["asyncio", "uvloop"])
+@pytest.mark.parametrize("kilobytes", [550, 600, 700, 1300])
+def test_a_slow_reader_gets_all_of_a_tls_reply_whose_vendor_has_closed(tls, loop, kilobytes):
+    words = event({"text": "x" * 1000})
+
+    def answer_and_close(listener):
+        with tls.wrap_socket(listener.accept()[0], server_side=True) as connection:
+            connection.recv(65536)
+            connection.sendall(CHUNKED_EVENTS + chunk(words) * kilobytes + chunk(USAGE) + END)
+
+    async def read_slowly(url):
+        size = 0
+        async with (
+            DirectTransport(origins={ORIGIN: url}) as transport,
+            Engine(transport).load(CHAT).stream(QUIET) as reply,
+        ):
+            await asyncio.sleep(0.1)
+            async for events in reply:
+                size += len(events)
+                await asyncio.sleep(0.02)
+        return size, reply.result().usage.units
+
+    with socket.create_server(("127.0.0.1", 0)) as listener, ThreadPoolExecutor() as threads:
+        listener.settimeout(30)
+        threads.submit(answer_and_close, listener)
+        read = loop.run(read_slowly(f"https://127.0.0.1:{listener.getsockname()[1]}"))
+    assert read == (kilobytes * len(words), UNITS)
 
 
 def test_diverted_events_are_the_same_however_they_are_split_or_declined(exchange):
@@ -178,12 +248,14 @@ def test_a_diverted_stream_may_end_with_its_connection_unless_it_is_chunked(exch
     async def check(engine, server):
         server.scripts = [
             [EVENTS + b"\r\n", 0.01, WORDS[0], 0.01, USAGE, "close"],
+            [EVENTS + b"\r\n" + WORDS[0] + USAGE, "close"],
             [CHUNKED_EVENTS, 0.01, chunk(WORDS[0]), 0.01, "close"],
             [CHUNKED_EVENTS, 0.01, chunk(WORDS[0]), 0.01, b"not a size\r\n", 30],
         ]
-        async with engine.load(CHAT).stream(QUIET) as reply:
-            assert (await read_diverted(reply))[0] == WORDS[0]
-        assert reply.result().usage.units == UNITS
+        for _ in range(2):
+            async with engine.load(CHAT).stream(QUIET) as reply:
+                assert (await read_diverted(reply))[0] == WORDS[0]
+            assert reply.result().usage.units == UNITS
         for _ in range(2):
             async with engine.load(CHAT).stream(QUIET) as reply:
                 with fails("CONNECTION_LOST", "cut short"):

@@ -15,7 +15,8 @@ _LEVEL = 1
 
 def pack(value: object) -> bytes:
     """Return a value's stored form."""
-    return zstandard.compress(msgspec.msgpack.encode(value), _LEVEL)
+    compressor = zstandard.ZstdCompressor(_LEVEL, write_checksum=True)  # threads cannot share one
+    return compressor.compress(msgspec.msgpack.encode(value))
 
 
 def unpack(content: bytes, decoder: msgspec.msgpack.Decoder[_T]) -> _T:

@@ -12,8 +12,7 @@ from ferrule.core import ErrorCode
 from ._compression import Decompressor
 from ._deadlines import Clock, ticks_in
 from ._errors import EngineError, Sent
-from ._http_client import HttpResponse
-from ._socket_watcher import SocketWatcher
+from ._http_client import Exchange
 from ._transport import StreamTimeouts, Taker
 
 # With this much unread, it is the reader that holds a stream back, and not the vendor.
@@ -28,7 +27,7 @@ class ResponseStream:
 
     def __init__(
         self,
-        response: HttpResponse,
+        response: Exchange,
         *,
         origin: URL,
         timeouts: StreamTimeouts,
@@ -42,7 +41,7 @@ class ResponseStream:
         self._clock = clock
         self._on_end: Callable[[], object] | None = on_end
         self._take: Taker | None = None
-        #: Bytes that `_take` declined, which the next read returns.
+        #: Bytes that were offered and not taken, which the next read returns.
         self._declined = b""
         self._waiter: asyncio.Future[None] | None = None
         self._bytes_read = 0
@@ -52,20 +51,14 @@ class ResponseStream:
         self._is_closed = False
         self._failure: EngineError | None = None
         self._content.on_eof(self._end)
-        if response.connection.transport is None:
-            self._on_lost()
-        else:
-            SocketWatcher(response.connection, self._on_data, self._on_lost)
+        response.watch(self)
 
     async def read(self) -> bytes:
         """Return all that has arrived since the last read, waiting if there is nothing."""
         self._check_total_time()
         while not self._is_closed:
-            if self._failure is None and self._content.exception() is None:
-                arrived = self._declined + self._drain()
-            else:
-                # aiohttp refuses to give what came before a failure, which may be the usage.
-                arrived = self._declined + self._join_unread()
+            arrived = self._declined + self._drain()
+            if self._failure is not None or self._content.exception() is not None:
                 self._failure = self._failure or self.cut_short()
                 self.close()
             self._declined = b""
@@ -105,6 +98,20 @@ class ResponseStream:
         self._failure = self._error(ErrorCode.TIMEOUT, problem)
         self._wake()
 
+    def on_data(self) -> None:
+        """Divert what has arrived, or else wake the reader."""
+        waiter = self._waiter
+        if waiter is None or waiter.done():
+            return
+        if self._take is None or not self._offer(self._take, waiter) or self._content.exception():
+            self._wake()
+
+    def on_lost(self) -> None:
+        """Fail, unless the stream has all arrived."""
+        if self._failure is None and not self._content.is_eof():
+            self._failure = self.cut_short()
+        self._wake()
+
     def cut_short(self) -> EngineError:
         """Return the error for a stream that broke off."""
         return self._error(ErrorCode.CONNECTION_LOST, "was cut short")
@@ -134,51 +141,33 @@ class ResponseStream:
         if self._waiter is not None and not self._waiter.done():
             self._waiter.set_result(None)
 
-    def _on_data(self) -> None:
-        waiter = self._waiter
-        if waiter is None or waiter.done():
-            return
-        if self._take is not None:
-            try:
-                self._declined = self._drain()
-                if self._declined and self._take(self._declined):
-                    self._declined = b""
-            except Exception as error:
-                if error is not self._content.exception():
-                    waiter.set_exception(error)  # the socket must stay open, for the usage
-            else:
-                if not self._declined and self._bytes_read == self._content.total_bytes:
-                    return
-        self._wake()
-
-    def _on_lost(self) -> None:
-        if self._failure is None and not self._content.is_eof():
-            self._failure = self.cut_short()
-        self._wake()
+    def _offer(self, take: Taker, waiter: asyncio.Future[None]) -> bool:
+        """Offer what has arrived, and return whether that leaves nothing for the reader."""
+        arrived = self._drain()
+        try:
+            if not arrived or take(arrived):
+                return True
+        except Exception as error:  # raising it here would close the socket, and lose the usage
+            waiter.set_exception(error)
+        self._declined = arrived
+        return False
 
     def _drain(self) -> bytes:
-        """Return the bytes that aiohttp holds, if any."""
-        unread = self._content.total_bytes - self._bytes_read
+        """Return the bytes that aiohttp holds, even after a failure: they may have the usage."""
+        content = self._content
+        unread = content.total_bytes - self._bytes_read
         if not unread:
             return b""
-        if len(self._content._buffer) > 1:
-            self._join_unread()
         self._bytes_read += unread
         self._last_read_at = time.monotonic()
-        return self._content.read_nowait()
-
-    def _join_unread(self) -> bytes:
-        """Make one piece of the chunks that aiohttp holds, and return it without reading it.
-
-        aiohttp runs its parser again for each piece that is read, which is half of a burst's cost.
-        It has no public way to do this.
-        """
-        pieces = self._content._buffer
-        joined = b"".join(pieces)
-        if pieces:
-            pieces.clear()
-            pieces.append(joined)
-        return joined
+        # aiohttp gives nothing after a failure, and takes long to give a burst's many pieces.
+        pieces = content._buffer
+        arrived = b"".join(pieces)
+        pieces.clear()
+        if content.exception() is None:
+            pieces.append(arrived)
+            content.read_nowait()  # this resumes a paused socket
+        return arrived
 
     def _end(self) -> None:
         if self._on_end is not None:

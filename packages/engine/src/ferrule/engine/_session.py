@@ -17,8 +17,9 @@ from ._byte_budget import CURRENT_BUDGET, UNBUDGETED_BYTES
 from ._compression import decompress, decompressed_size
 from ._deadlines import Clock, Deadline
 from ._errors import EngineError, too_large
-from ._http_client import HttpResponse, OriginClient
+from ._http_client import Exchange, OriginClient
 from ._http_errors import HTTP_FAILURES, describe_failure
+from ._http_protocol import Connector
 from ._offloading import offload
 from ._response_stream import DecompressedStream, ResponseStream
 from ._sse import is_event_stream
@@ -44,7 +45,7 @@ class Session:
         # Origins come from docs and never from callers, so there are only so many.
         self._origins: dict[tuple[str, str], _Origin] = {}
         self._clock = Clock()
-        self._connector = aiohttp.TCPConnector(limit=0)
+        self._connector = Connector()
 
     async def close(self) -> None:
         """Close every connection."""
@@ -64,7 +65,7 @@ class Session:
                     request.method,
                     url.raw_path_qs,
                     request.headers,
-                    request.body,
+                    request.body or b"",
                     _connect_timeout(request.timeout_ms),
                 )
                 if request.stream and is_event_stream(response.status, response.headers):
@@ -89,7 +90,7 @@ class Session:
             if _is_compressed(response):
                 body = await _decompress_body(body, limit)
         except HTTP_FAILURES as error:
-            raise describe_failure(error, url, request.timeout_ms) from None
+            raise describe_failure(error, url.origin(), request.timeout_ms) from None
         finally:
             if stream is None:
                 origin.connections.release()
@@ -130,7 +131,7 @@ def _proxy_for(scheme: str, authority: str) -> URL | None:
     return url
 
 
-def _is_compressed(response: HttpResponse) -> bool:
+def _is_compressed(response: Exchange) -> bool:
     encoding = response.headers.get(hdrs.CONTENT_ENCODING)
     return encoding is not None and encoding.lower() in ("gzip", "x-gzip", "deflate")
 
@@ -143,7 +144,7 @@ async def _reserve(size: int, deadline: Deadline) -> None:
         deadline.resume()
 
 
-async def _read_body(response: HttpResponse, limit: int, deadline: Deadline) -> bytes:
+async def _read_body(response: Exchange, limit: int, deadline: Deadline) -> bytes:
     stated_size = int(response.headers.get(hdrs.CONTENT_LENGTH, 0))
     if stated_size > limit:
         raise too_large(limit)

@@ -18,6 +18,7 @@ _ROWS_AT_ONCE = 64
 def upgrade() -> None:
     """Compress all that is not yet. An index that the previous migration has just built is."""
     connection = op.get_bind()
+    compress = zstandard.ZstdCompressor(write_checksum=True).compress
     for table, columns in _KEYS.items():
         key = ", ".join(columns)
         values = ", ".join("?" * len(columns))
@@ -28,6 +29,6 @@ def upgrade() -> None:
         while rows:
             for content, *row_key in rows:
                 if not content.startswith(zstandard.FRAME_HEADER):
-                    execute(connection, update, [zstandard.compress(content), *row_key])
+                    execute(connection, update, [compress(content), *row_key])
             after = f"{select} WHERE ({key}) > ({values}) {in_order}"
             rows = execute(connection, after, rows[-1][1:])

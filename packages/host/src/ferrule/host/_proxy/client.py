@@ -28,6 +28,8 @@ _USEFUL_HEADERS: Final = frozenset(
     | {"deprecation", "etag", "last-modified", "sunset", "x-should-retry"}
 )
 _USEFUL_WORDS: Final = ("processing-ms", "rate-limit", "ratelimit", "request-id", "retry-after")
+# They describe the vendor's body, which may since have been decompressed or redacted.
+_FRAMING_HEADERS: Final = frozenset({"content-encoding", "content-length", "transfer-encoding"})
 _INERT_TYPES: Final = ("application/json", "text/event-stream")
 
 
@@ -120,7 +122,9 @@ def _headers_for(reply: StreamedReply, call: SentCall) -> dict[str, str]:
         name: text for name, text in reply.headers.items() if _is_useful(name) or name in listed
     }
     if listed:
-        hidden = priced.meter_headers if priced.price_list.is_resale else ()
+        hidden = priced.meter_headers if priced.price_list.is_resale else frozenset()
+        if priced.doc.request.method != "HEAD":
+            hidden |= _FRAMING_HEADERS
         headers = {name: text for name, text in headers.items() if name not in hidden}
         if 300 <= reply.status < 400:
             headers.pop("location", None)
