@@ -45,7 +45,7 @@ class StreamedReply:
         raise StopAsyncIteration
 
     def divert(self, take: Callable[[bytes], bool]) -> None:
-        """Offer events to `take` as they arrive, which costs far less than iterating over them.
+        """Offer events to `take` as they arrive, which costs less than iterating over them.
 
         It returns whether it took them, and must not block. Iterate as usual: events are offered
         only while the iteration waits, and all that are not taken come through it, in order.

@@ -110,7 +110,7 @@ def opener(transport: Transport) -> Callable[[LinkedUnit, RequestParts], Awaitab
 def divert(stream: ByteStream, take: Taker) -> None:
     """Have a stream offer `take` what arrives while a `read` waits, if it is able to.
 
-    That saves waking the reader's task, which is half the cost of passing a small event on.
+    That saves waking the reader's task for each small event.
     """
     if method := getattr(stream, "divert", None):
         method(take)
