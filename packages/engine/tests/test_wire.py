@@ -39,12 +39,12 @@ class Server:
     def __init__(self):
         self.scripts = []
         self.requests = []
-        self.connections = 0
+        self.writers = []
         self.reads_bodies = True
         self.was_hung_up_on = asyncio.Event()
 
     async def serve(self, reader, writer):
-        self.connections += 1
+        self.writers.append(writer)
         with contextlib.suppress(EOFError, OSError, asyncio.CancelledError):
             while True:
                 head = await reader.readuntil(b"\r\n\r\n")
@@ -60,6 +60,13 @@ class Server:
                         await asyncio.sleep(step)
         self.was_hung_up_on.set()
         writer.close()
+
+    async def close(self):
+        for writer in self.writers:
+            if not writer.is_closing():
+                writer.transport.abort()
+            with contextlib.suppress(OSError):
+                await writer.wait_closed()
 
 
 @pytest.fixture(scope="module")
@@ -91,7 +98,7 @@ def exchange(request, tls):
             url = f"{scheme}://127.0.0.1:{listener.sockets[0].getsockname()[1]}"
             async with DirectTransport(origins={ORIGIN: url}, max_connections=1) as transport:
                 await check(Engine(transport), server)
-        await asyncio.sleep(0.02)  # for TLS to shut down
+        await server.close()
 
     return lambda check: (uvloop if loop == "uvloop" else asyncio).run(main(check))
 
@@ -120,7 +127,7 @@ def test_interim_replies_are_skipped_and_a_body_may_end_with_its_connection(exch
         server.scripts = [[hints, 0.005, WHOLE], [JSON + b"\r\n[", 0.005, b"2]", "close"], [WHOLE]]
         endpoint = engine.load(seal())
         assert [(await endpoint.run()).output for _ in range(3)] == [[1], [2], [1]]
-        assert server.connections == 2
+        assert len(server.writers) == 2
 
     exchange(check)
 
@@ -132,7 +139,7 @@ def test_a_request_states_its_length_unless_its_method_has_no_body(exchange):
             await engine.load(seal(request=Request(method=method, path="/call"))).run()
         await engine.load(UPLOAD).run(RunInput(body="x" * 3_000_000))
         lengths = [re.findall(rb"Content-Length: (\d+)", sent) for sent in server.requests]
-        assert (lengths, server.connections) == ([[], [b"0"], [], [b"3000002"]], 1)
+        assert (lengths, len(server.writers)) == ([[], [b"0"], [], [b"3000002"]], 1)
         assert server.requests[-1].endswith(b'\r\n\r\n"%b"' % (b"x" * 3_000_000))
 
     exchange(check)
@@ -145,7 +152,7 @@ def test_a_refusal_may_come_before_the_end_of_an_upload(exchange, size):
         server.scripts = [[b"HTTP/1.1 413 Too Large\r\nContent-Length: 0\r\n\r\n", 30], [WHOLE]]
         refused = await engine.load(UPLOAD).run(RunInput(body="x" * size))
         assert (refused.http_status, (await engine.load(seal()).run()).output) == (413, [1])
-        assert server.connections == 2
+        assert len(server.writers) == 2
 
     exchange(check)
 
@@ -239,7 +246,7 @@ def test_diverted_events_are_the_same_however_they_are_split_or_declined(exchang
                 body, count = await read_diverted(reply, lambda: pick.random() < 0.8)
             assert (body, reply.result().usage.units) == (expected, UNITS)
             taken += count
-        assert (taken > 0, server.connections) == (True, 1)
+        assert (taken > 0, len(server.writers)) == (True, 1)
 
     exchange(check)
 
