@@ -37,7 +37,6 @@ from .tokens import (
     find_model,
     held_units,
     hold,
-    json_size,
     nested,
     objects_in,
     output_cap,
@@ -105,8 +104,8 @@ def prompt_size(body: Json, parts: list[Json], utils: Utils) -> int:
     """Bound the tokens of a request's text, and of the images among its messages' `parts`."""
     images = [part for part in parts if part.get("type") == "image_url"]
     # gpt-4o-mini counts the most for an image, 48,169. The 500 is for a model's own template.
-    size = json_size(body, utils) + 500
-    return size - json_size(images, utils) + 50_000 * len(images) if images else size
+    size = utils.json.size(body) + 500
+    return size - utils.json.size(images) + 50_000 * len(images) if images else size
 
 
 @preset
@@ -153,7 +152,7 @@ def estimate(table: str) -> EstimateHook:
 
         answer = given_cap(body) or model["max_output"]
         if body.get("prediction"):  # what is predicted wrongly is billed as output too
-            answer = answer + json_size(body["prediction"], utils)
+            answer = answer + utils.json.size(body["prediction"])
         kinds = possible_kinds(body)
         if earlier_audio or any(part.get("type") == "input_audio" for part in parts):
             kinds = [*kinds, "audio-input-token"]

@@ -12,7 +12,7 @@ from ferrule.core import (
 )
 
 from . import schemas
-from .tokens import find_model, json_size
+from .tokens import find_model
 
 _TEXT = {"type": "string", "minLength": 1}
 _TOKENS = {"type": "array", "minItems": 1, "items": {"type": "integer", "minimum": 0}}
@@ -37,7 +37,7 @@ def estimate(table: str) -> EstimateHook:
     def hook(data: Estimate, utils: Utils) -> Usage:
         body = data.input.body
         model = find_model(table, body["model"])
-        return Usage({f"{model['id']}/input-token": json_size(body["input"], utils)})
+        return Usage({f"{model['id']}/input-token": utils.json.size(body["input"])})
 
     return hook
 

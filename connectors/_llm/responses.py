@@ -35,7 +35,6 @@ from .tokens import (
     find_model,
     held_units,
     hold,
-    json_size,
     nested,
     objects_in,
     output_cap,
@@ -197,9 +196,9 @@ def estimate(table: str) -> EstimateHook:
 
         images = [p for p in parts if p.get("type") in ("input_image", "computer_screenshot")]
         # The vendor adds instructions of its own, above all for its tools.
-        prompt = json_size(body, utils) + 500 + 1500 * len({str(t.get("type")) for t in tools})
+        prompt = utils.json.size(body) + 500 + 1500 * len({str(t.get("type")) for t in tools})
         if images:
-            prompt = prompt - json_size(images, utils) + 50_000 * len(images)
+            prompt = prompt - utils.json.size(images) + 50_000 * len(images)
         loads = any(name for field, name in names if field != "model")
         is_unseen = (loads and data.stored_tokens is None) or any(
             part.get("type") in ("input_file", "input_video") for part in parts

@@ -2,6 +2,9 @@
 
 A unit is `MODEL/[TIER-][long-]KIND`, as in `gpt-5.5/priority-long-input-token`.
 
+Estimates bound a prompt's tokens by `utils.json.size`: each token is a byte or more, and JSON's
+punctuation outnumbers the tokens that a vendor puts around a message.
+
 These helpers, and the hooks that use them, change nothing in place. The engine would otherwise
 copy the whole request for each hook.
 """
@@ -9,7 +12,7 @@ copy the whole request for each hook.
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, TypeAlias
 
-from ferrule.core import Json, Usage, Utils, helper
+from ferrule.core import Json, Usage, helper
 
 #: `id`, `context_window`, `max_output`, `long_from`, `kinds` (dearest first) and `is_vendors`.
 Model: TypeAlias = dict[str, Any]
@@ -112,12 +115,6 @@ def held_units(
     prefixes = [f"{model['id']}/{tier}{length}" for tier in tiers for length in lengths]
     named = {prefix + kind: 0 for prefix in prefixes for kind in dearest_first}
     return named | {prefixes[0] + inputs[0]: prompt, prefixes[0] + outputs[0]: output}
-
-
-@helper
-def json_size(value: Json, utils: Utils) -> int:
-    """Bound a value's tokens: each is a byte or more, and JSON's marks outnumber a message's."""
-    return utils.json.size(value)
 
 
 @helper

@@ -28,7 +28,6 @@ from .._llm.tokens import (
     find_model,
     held_units,
     hold,
-    json_size,
     nested,
     objects_in,
     output_cap,
@@ -160,10 +159,10 @@ def prompt_bound(model: Model, data: Estimate, blocks: list[Json], utils: Utils)
     # The vendor adds instructions for tools: the most for those whose schemas it supplies.
     families = [tool_family(tool) for tool in body.get("tools") or ()]
     supplied = sum(10_000 if "toolset" in name else 3000 for name in families if name != "custom")
-    tokens = json_size(body, utils) + 1000 + supplied + (data.stored_tokens or 0)
+    tokens = utils.json.size(body) + 1000 + supplied + (data.stored_tokens or 0)
     images = [block for block in blocks if block.get("type") == "image"]
     if images:
-        tokens = tokens - json_size(images, utils) + 6000 * len(images)
+        tokens = tokens - utils.json.size(images) + 6000 * len(images)
     sources = nested([block for block in blocks if block.get("type") == "document"], ["source"])
     continues = any(part.get("previous_message_id") for part in objects_in(body.get("thread")))
     is_unseen = (continues and data.stored_tokens is None) or any(

@@ -30,7 +30,6 @@ from .._llm.tokens import (
     find_model,
     held_units,
     hold,
-    json_size,
     nested,
     objects_in,
     output_cap,
@@ -160,7 +159,7 @@ def estimate(table: str) -> EstimateHook:
         has_history = bool(request.get("cachedContent") or request.get("continuationToken"))
         is_unseen = has_history or len(media) > len(images) + len(sized)
         inline_bytes = sum(len(str(image.get("data", ""))) for image in images)
-        prompt = max(json_size(body, utils) - inline_bytes, 0) + 500 + 6000 * len(images)
+        prompt = max(utils.json.size(body) - inline_bytes, 0) + 500 + 6000 * len(images)
         prompt = within_window(model, prompt, is_unseen=is_unseen)
 
         # What follows is an allowance. Google takes no cap on the uses of its tools.

@@ -15,7 +15,7 @@ from ferrule.core import (
 )
 
 from ...._llm import schemas
-from ...._llm.tokens import find_model, json_size
+from ...._llm.tokens import find_model
 from ...._shared.schemas import TEXT, TEXTS, WHOLE, choice, closed, list_of, whole
 from ...billing import EMBEDDING
 
@@ -40,7 +40,7 @@ def estimate(table: str) -> EstimateHook:
     def hook(data: Estimate, utils: Utils) -> Usage:
         body = data.input.body
         model = find_model(table, body["model"])
-        return Usage({f"{model['id']}/input-token": json_size(body["texts"], utils)})
+        return Usage({f"{model['id']}/input-token": utils.json.size(body["texts"])})
 
     return hook
 

@@ -53,13 +53,10 @@ class Spool:
         self._key_hashes.update(dict.fromkeys(map(hash, keys)))
         for pairs in batched(rows, _ROWS_PER_STATEMENT):
             placeholders = ", ".join(["(?, ?)"] * len(pairs))
-            self._connection.execute(
-                f"INSERT INTO rows SELECT column1, ?, column2 FROM (VALUES {placeholders})",
-                [
-                    batch,
-                    *map(bytearray, chain.from_iterable(pairs)),
-                ],  # quicker to bind
-            )
+            sql = f"INSERT INTO rows SELECT column1, ?, column2 FROM (VALUES {placeholders})"
+            # Python's driver binds a bytearray more quickly than bytes.
+            values = map(bytearray, chain.from_iterable(pairs))
+            self._connection.execute(sql, [batch, *values])
         self.row_count += len(rows)
 
     def _run_on_known(self, verb: str, keys: Sequence[bytes]) -> list[tuple[bytes, bytes]]:

@@ -37,7 +37,7 @@ _CHARACTERS_PER_VALUE = 128
 _MEDIUM_TEXT_BYTES = 8 * 1024
 
 _PLAIN = frozenset({str, int, bool, type(None)})
-#: As `bytes.count`, and up to ten times as quick.
+#: As `bytes.count`, but with SIMD instructions.
 _count: Callable[[bytes, bytes], int] = stringzilla.count
 _decode_floats = msgspec.json.Decoder().decode
 _decode_decimals = msgspec.json.Decoder(float_hook=Decimal).decode

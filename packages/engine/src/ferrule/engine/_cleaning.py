@@ -12,8 +12,8 @@ from ferrule.core.paging_names import PAGING_HEADERS
 from ._errors import too_large
 from ._redaction import Redactor
 from ._reply import CHARSET
-from ._sse import EVENT_ENDINGS, EventFramer
-from ._transport import ByteStream, Reply, Taker, divert
+from ._sse import EventFramer
+from ._transport import ByteStream, ChunkHandler, Reply, divert
 
 #: The rest of a larger error is dropped, which bounds the cost of searching it.
 MAX_ERROR_BYTES: Final = 1 << 20
@@ -62,13 +62,11 @@ class CleanEvents:
                 return self._redactor.data(events)
         raise too_large(self._max_event_bytes)
 
-    def divert(self, take: Taker) -> None:
+    def divert(self, take: ChunkHandler) -> None:
         """Offer `take` each chunk that is whole events, redacted, while a `read` waits."""
-        pending = self._framer.pending
-        redact = self._redactor.data
 
         def take_if_whole(chunk: bytes) -> bool:
-            return not pending and chunk.endswith(EVENT_ENDINGS) and take(redact(chunk))
+            return self._framer.is_whole(chunk) and take(self._redactor.data(chunk))
 
         divert(self._source, take_if_whole)
 

@@ -32,10 +32,12 @@ class EventFolder:
 
     def can_skip(self, events: bytes) -> bool:
         """Whether the hook has no use for any of these events."""
-        for text in self._texts:
+        if not self._texts:  # the hook then gets every event
+            return False
+        for text in self._texts:  # noqa: SIM110 - it runs for each event, and `all` is slower
             if stringzilla.contains(events, text):
                 return False
-        return bool(self._texts)
+        return True
 
     def feed(self, events: bytes) -> bytes:
         """Fold some whole events, and return them without those that the hook hides."""

@@ -29,6 +29,7 @@ class ReplyProtocol(ResponseHandler):
         self._is_transport_paused = False
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        """Set a TLS transport to read no further ahead than it must."""
         super().connection_made(transport)
         # At the socket's end, uvloop drops the TLS records that came while reading was paused.
         # With these limits it does not look at the socket again until they have been read.
@@ -36,6 +37,7 @@ class ReplyProtocol(ResponseHandler):
             set_limits(high=1, low=0)
 
     def data_received(self, data: bytes) -> None:
+        """Parse some bytes and tell the watcher, or hang up if no reply was due."""
         was_idle = self.is_idle
         super().data_received(data)
         if self.watcher is not None:
@@ -44,6 +46,7 @@ class ReplyProtocol(ResponseHandler):
             self.abort()  # the next call would take this for its own reply
 
     def connection_lost(self, exc: BaseException | None) -> None:
+        """Tell the watcher that the socket has closed."""
         super().connection_lost(exc)
         if self.watcher is not None:
             self.watcher.on_lost()
@@ -56,16 +59,18 @@ class ReplyProtocol(ResponseHandler):
 
     def pause_reading(self) -> None:
         """Pause the socket alone. A paused parser loses what it holds if the socket closes."""
-        if self.transport is not None and not self.transport.is_closing():
+        if self.transport and self.is_connected():
             self._is_transport_paused = True
             self.transport.pause_reading()
 
     def resume_reading(self, resume_parser: bool = True) -> None:
-        if self._is_transport_paused and self.transport and not self.transport.is_closing():
+        """Resume the socket, if it was paused."""
+        if self._is_transport_paused and self.transport and self.is_connected():
             self._is_transport_paused = False
             self.transport.resume_reading()
 
     def abort(self) -> None:
+        """Close the socket at once, unless it is already closing."""
         if self.is_connected():  # asyncio's TLS transport fails if it has been closed twice
             super().abort()
 

@@ -13,7 +13,7 @@ from ._compression import Decompressor
 from ._deadlines import Clock, ticks_in
 from ._errors import EngineError, Sent
 from ._http_client import Exchange
-from ._transport import StreamTimeouts, Taker
+from ._transport import ChunkHandler, StreamTimeouts
 
 # With this much unread, it is the reader that holds a stream back, and not the vendor.
 _BACKLOG_BYTES = 64 * 1024
@@ -40,7 +40,7 @@ class ResponseStream:
         self._timeouts = timeouts
         self._clock = clock
         self._on_end: Callable[[], object] | None = on_end
-        self._take: Taker | None = None
+        self._take: ChunkHandler | None = None
         #: Bytes that were offered and not taken, which the next read returns.
         self._declined = b""
         self._waiter: asyncio.Future[None] | None = None
@@ -71,7 +71,7 @@ class ResponseStream:
             raise self._failure
         return b""
 
-    def divert(self, take: Taker) -> None:
+    def divert(self, take: ChunkHandler) -> None:
         """Offer `take` the bytes that arrive while a `read` waits."""
         self._take = take
 
@@ -141,7 +141,7 @@ class ResponseStream:
         if self._waiter is not None and not self._waiter.done():
             self._waiter.set_result(None)
 
-    def _offer(self, take: Taker, waiter: asyncio.Future[None]) -> bool:
+    def _offer(self, take: ChunkHandler, waiter: asyncio.Future[None]) -> bool:
         """Offer what has arrived, and return whether that leaves nothing for the reader."""
         arrived = self._drain()
         try:

@@ -107,7 +107,7 @@ class Session:
 
 @functools.lru_cache(maxsize=256)
 def _connect_timeout(timeout_ms: int) -> aiohttp.ClientTimeout:
-    """Connecting times out first and by itself, which tells us that nothing was sent."""
+    """Return the timeout for connecting. It passes first, which shows that nothing was sent."""
     seconds = min(timeout_ms / 1000 / 2, _MAX_CONNECT_SECONDS)
     return aiohttp.ClientTimeout(total=None, connect=seconds)
 

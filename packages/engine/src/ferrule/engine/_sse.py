@@ -9,9 +9,6 @@ import stringzilla
 from ._errors import too_large
 from ._transport import ByteStream
 
-#: A chunk that ends in one of these ends an event, whatever follows it.
-EVENT_ENDINGS = (b"\n\n", b"\n\r\n")
-
 # A line ends in LF, CR or CRLF, so a blank line shows as one of these pairs, and perhaps an LF.
 _BLANK_LINE_PAIRS = (b"\n\n", b"\n\r", b"\r\r")
 _BLANK_LINE = re.compile(rb"\n\n|[\n\r]\r\n?")
@@ -39,9 +36,13 @@ class EventFramer:
         #: The start of an event whose end has not come.
         self.pending = bytearray()
 
+    def is_whole(self, chunk: bytes) -> bool:
+        """Whether `chunk` begins and ends with an event, so that it needs no regrouping."""
+        return not self.pending and chunk.endswith((b"\n\n", b"\n\r\n"))
+
     def feed(self, chunk: bytes) -> bytes:
         """Return the events that `chunk` completes, which may be none."""
-        if not self.pending and chunk.endswith(EVENT_ENDINGS):
+        if self.is_whole(chunk):
             return chunk
         searched = max(len(self.pending) - 2, 0)
         self.pending += chunk

@@ -17,7 +17,7 @@ from ._offloading import is_large_text, offload
 from ._result import RunCompleted
 from ._settling import FinalAnswer, Settler
 from ._tracing import CURRENT_TRACE
-from ._transport import Reply, Taker, divert
+from ._transport import ChunkHandler, Reply, divert
 
 
 class StreamedReply:
@@ -127,9 +127,9 @@ class EventReader:
                 return events
         return b""
 
-    def divert(self, take: Taker) -> None:
+    def divert(self, take: ChunkHandler) -> None:
         """Offer `take` the events that need no folding, while a `read` waits."""
-        if CURRENT_TRACE.get() is None:
+        if CURRENT_TRACE.get() is None:  # a trace records events as they are read
             can_skip = self._folder.can_skip
             divert(self._stream, lambda events: can_skip(events) and take(events))
 
@@ -161,7 +161,7 @@ class EventReader:
         """Read on to the end for the sake of the usage, and let go of the connection."""
         if self.outcome is not None:
             return
-        self.divert(lambda events: True)
+        self.divert(lambda events: True)  # the caller has left, so discard them
         try:
             with contextlib.suppress(EngineError):  # it is the outcome
                 while await self.read():

@@ -13,7 +13,7 @@ from ._linking import LinkedUnit
 Sleep: TypeAlias = Callable[[float], Awaitable[object]]
 
 #: Is offered some bytes, and returns whether it took them. It must not block.
-Taker: TypeAlias = Callable[[bytes], bool]
+ChunkHandler: TypeAlias = Callable[[bytes], bool]
 
 
 class ByteStream(Protocol):
@@ -107,7 +107,7 @@ def opener(transport: Transport) -> Callable[[LinkedUnit, RequestParts], Awaitab
     return getattr(transport, "open", transport.execute)
 
 
-def divert(stream: ByteStream, take: Taker) -> None:
+def divert(stream: ByteStream, take: ChunkHandler) -> None:
     """Have a stream offer `take` what arrives while a `read` waits, if it is able to.
 
     That saves waking the reader's task for each small event.

@@ -16,7 +16,7 @@ _ROWS_AT_ONCE = 64
 
 
 def upgrade() -> None:
-    """Compress all that is not yet. An index that the previous migration has just built is."""
+    """Compress each row, unless the previous migration has just written it compressed."""
     connection = op.get_bind()
     compress = zstandard.ZstdCompressor(write_checksum=True).compress
     for table, columns in _KEYS.items():

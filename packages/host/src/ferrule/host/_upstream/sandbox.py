@@ -18,7 +18,7 @@ _NO_FIXTURE = Reply(
 class FixtureReplies:
     """Answers each request from the first fixture that has its method and URL.
 
-    A fixture that asks for a stream if the request does, and otherwise does not, comes first.
+    A fixture whose `stream` field agrees with the request's is preferred.
     """
 
     def __init__(self, catalog: Catalog) -> None:
