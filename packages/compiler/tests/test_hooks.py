@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ferrule.compiler import CompileError, compile_definitions
-from ferrule.core import Auth, Envelope, Input, Output, Request, RunInput, presets
+from ferrule.core import Auth, Envelope, Input, Metering, Output, Request, RunInput, Stream, presets
 from ferrule.engine import BlockingEngine, DirectTransport, Reply
 
 HEADER = "import math, os; from decimal import Decimal; from ferrule.core import *\n"
@@ -179,6 +179,36 @@ def test_what_is_not_a_hook_is_refused(define, source, words):
     with pytest.raises(CompileError) as caught:
         key_of(define(source))
     assert words in str(caught.value)
+
+
+@pytest.mark.parametrize(
+    ("source", "line", "kind"),
+    [
+        ("hook = lambda d, u: Usage({'call': 1})", 2, "Usage"),
+        (
+            "def hook(d, u):\n if d.output:\n  return {'call': 1}\n return Settled(Usage())",
+            4,
+            "dict",
+        ),
+        ("def hook(d, u):\n return Settled(Usage()) if d.output else (Usage(), 1)", 3, "tuple"),
+        ("@preset\ndef make():\n return lambda d, u: Usage()\nhook = make()", 4, "Usage"),
+    ],
+)
+def test_a_consolidate_that_returns_another_type_is_refused(define, fails, source, line, kind):
+    with fails("COMPILE_FAILED", f"must return a Settled, not a {kind}") as caught:
+        seal(usage=Metering(consolidate=define(source)))
+    assert f".py:{line}" in caught.value.message
+
+
+def test_a_fold_that_returns_another_type_is_refused(define, fails):
+    stream = Stream(fold=define("hook = lambda d, u: {'state': d.payload}"))
+    with fails("COMPILE_FAILED", "must return a Folded, not a dict"):
+        seal(usage=Metering(consolidate=presets.usage.per_call(), stream=stream))
+
+
+def test_a_function_inside_a_consolidate_may_return_anything(define):
+    source = "def hook(d, u):\n def used():\n  return Usage()\n return Settled(used())"
+    assert seal(usage=Metering(consolidate=define(source))).doc.usage.consolidate
 
 
 def test_a_preset_is_stored_once_however_it_is_applied():

@@ -133,7 +133,7 @@ async def test_a_bad_output_beside_good_usage_keeps_the_usage(load, fails):
 @pytest.mark.parametrize(
     "consolidate",
     [
-        lambda data, utils: Usage(units={"call": 1}),
+        lambda data, utils: data.output and Usage(units={"call": 1}),
         lambda data, utils: Settled(usage={"units": {"call": 1}}),
         lambda data, utils: Settled(Usage(units=["call"])),
         lambda data, utils: Settled(Usage(units={"call": -1})),

@@ -20,6 +20,7 @@ from ferrule.core import (
 from ferrule.core.closed import ENTRY, HOOK_GLOBALS, Function, free_names, violations
 from ferrule.core.source_map import SourceRange
 
+from ._hook_results import EXPECTED_RESULTS, wrong_results
 from ._normal_form import print_functions, strip
 from ._problems import Problems
 from ._source_index import SourceIndex
@@ -67,6 +68,8 @@ class HookCompiler:
             hook_function, slot, site, is_async
         ):
             return None
+        if isinstance(hook_function, FunctionType) and slot in EXPECTED_RESULTS:
+            self._check_results(hook_function, slot)
         if function not in self._linked:
             self._linked[function] = self._link(function)
         linked = self._linked[function]
@@ -102,6 +105,18 @@ class HookCompiler:
             f"Use `{keyword}` with no `yield`. A preset is called: `name(...)`.",
         )
         return False
+
+    def _check_results(self, function: FunctionType, slot: str) -> None:
+        expected = EXPECTED_RESULTS[slot]
+        tree = self._sources.function(function)
+        if tree is None:  # linking reports that
+            return
+        for line, type_name in wrong_results(tree, expected):
+            self._problems.add(
+                Site(function.__code__.co_filename, line),
+                f"`{slot}` must return a {expected.type_name}, not a {type_name}",
+                f"Return `{expected.example}`.",
+            )
 
     def _apply(self, applied: AppliedPreset, slot: str, site: Site) -> object:
         """Call a preset's factory and return its hook, or `_MISSING` after a problem."""
