@@ -55,6 +55,19 @@ async def test_a_token_that_the_vendor_refuses_is_renewed_for_the_next_call(load
     assert [(await endpoint.run()).http_status for _ in range(2)] == [401, 200]
 
 
+async def test_the_oldest_of_too_many_credentials_is_dropped_and_renewed(load, issuer, monkeypatch):
+    monkeypatch.setattr("ferrule.engine._tokens._MOST_CREDENTIALS", 2)
+    endpoints = {
+        scope: load(
+            provider(auth=Auth(inject=presets.auth.client_credentials(URL, scopes=[scope])))
+        )
+        for scope in "abc"
+    }
+    for scope in "aabbcca":
+        assert (await endpoints[scope].run()).http_status == 200
+    assert [form["scope"] for form in issuer.forms] == ["a", "b", "c", "a"]
+
+
 async def test_a_refresh_that_hangs_times_out_and_the_next_call_tries_afresh(
     load, issuer, vendor, fails
 ):

@@ -419,6 +419,19 @@ async def test_parallel_calls_make_one_refresh_which_commits_with_its_credential
         assert (player.grants()[0].grant_revision, await player.items()) == (1, [1])
 
 
+async def test_an_account_that_is_dropped_from_memory_keeps_its_tokens(playing, monkeypatch):
+    monkeypatch.setattr("ferrule.host._upstream.transports._MOST_ACCOUNTS", 0)
+    async with playing() as player:
+        await expired(player)
+        player.login.expires_in = 1200
+        assert (await wallet_calls(player.site, 5), len(player.login.forms)) == ({200}, 1)
+        async with HostRuntime(player.site.access("team")) as running:
+            doc = running.snapshot.endpoint("esi#character-wallet").doc
+            caller = await running.operator()
+            first, second = (running.transports.account(caller, doc) for _ in range(2))
+        assert first is not second
+
+
 async def test_an_outage_is_not_a_revocation_and_a_lost_rotated_token_is(playing):
     async with playing() as player:
         await expired(player)

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import time
+from collections import OrderedDict
 from contextlib import AbstractAsyncContextManager
 from typing import Protocol
 
@@ -12,6 +13,8 @@ from ferrule.core.suggest import has_ferrule_command
 from ._errors import EngineError
 from ._issuer import Issuer, OAuthTokens, RevokedTokenError
 from ._loop_local import LoopLocal
+
+_MOST_CREDENTIALS = 10_000
 
 
 class CredentialStore(Protocol):
@@ -39,7 +42,8 @@ class TokenCache:
 
     def __init__(self, store: CredentialStore) -> None:
         self._store = store
-        self._current: dict[str, OAuthTokens] = {}
+        #: By name, from the one that was renewed longest ago.
+        self._current: OrderedDict[str, OAuthTokens] = OrderedDict()
         self._renewals: LoopLocal[dict[str, asyncio.Task[OAuthTokens]]] = LoopLocal(dict)
         #: By name: the access token that a vendor refused, and a grant that could not be stored.
         self._refused: dict[str, str] = {}
@@ -82,9 +86,8 @@ class TokenCache:
 
     def refuse(self, name: str, tokens: OAuthTokens, issuer: Issuer) -> None:
         """Stop using an access token that the vendor has refused."""
-        if self._current.get(name) is tokens:
+        if self._current.get(name) is tokens and name not in self._refused:
             self._refused[name] = tokens.access_token
-            self._current.pop(name, None)  # another thread may have done so
             if issuer.oauth.grant != "client_credentials":
                 self._due[name] = issuer
 
@@ -119,11 +122,20 @@ class TokenCache:
             else:
                 async with self._store.lock(name, issuer.timeout_ms / 1000 + 30):
                     tokens = await self._refresh(name, issuer)
-            self._current[name] = tokens
-            self._refused.pop(name, None)
+            self._remember(name, tokens)
             return tokens
         finally:
             del renewals[name]
+
+    def _remember(self, name: str, tokens: OAuthTokens) -> None:
+        """Keep new tokens. A credential that is dropped to make room is renewed on its next use."""
+        self._current.pop(name, None)
+        self._current[name] = tokens
+        self._refused.pop(name, None)
+        if len(self._current) > _MOST_CREDENTIALS:
+            oldest, _ = self._current.popitem(last=False)
+            self._refused.pop(oldest, None)
+            self._due.pop(oldest, None)
 
     async def _refresh(self, name: str, issuer: Issuer) -> OAuthTokens:
         await self._save(name)

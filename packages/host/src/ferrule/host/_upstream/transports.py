@@ -2,6 +2,8 @@
 
 import functools
 import os
+import threading
+from collections import OrderedDict
 from collections.abc import Mapping, Sequence
 from typing import Final, NamedTuple
 
@@ -26,6 +28,8 @@ from .access import Access, DemoAccess
 from .sandbox import FixtureReplies, placeholder_credentials
 
 RELAY_TOKEN: Final = "FERRULE_RELAY_TOKEN"
+
+_MOST_ACCOUNTS = 10_000
 
 
 def operator_credentials(access: Access) -> Credentials:
@@ -83,7 +87,9 @@ class TransportPool:
         self.origins = self.transport.origins if isinstance(self.transport, DirectTransport) else {}
         self._own_transport = functools.lru_cache(maxsize=1024)(self._open_own_transport)
         #: By connection id: the grant and the client credential that each was made for.
-        self._accounts: dict[str, tuple[object, ConnectedAccount]] = {}
+        #: The one that was used longest ago is first. Its tokens are in the store, so it can go.
+        self._accounts: OrderedDict[str, tuple[object, ConnectedAccount]] = OrderedDict()
+        self._accounts_lock = threading.Lock()  # a sync asks from a worker thread
 
     def _open_own_transport(self, tenant: str, provider: str, encrypted: bytes) -> Transport:
         if not isinstance(self.transport, DirectTransport):
@@ -108,25 +114,33 @@ class TransportPool:
     def account(self, caller: Caller, doc: SealableDoc) -> ConnectedAccount:
         """Return the account for a doc that needs consent. A new grant gets new tokens."""
         principal = caller.connection_for(doc)
+        version = (principal.grant_revision, caller.credentials.get(doc.provider))
+        with self._accounts_lock:
+            known = self._accounts.get(principal.id)
+            if known is None or known[0] != version:
+                known = (version, self._open_account(caller, doc, principal.id))
+                self._accounts[principal.id] = known
+            self._accounts.move_to_end(principal.id)
+            if len(self._accounts) > _MOST_ACCOUNTS:
+                self._accounts.popitem(last=False)
+        return known[1]
+
+    def _open_account(
+        self, caller: Caller, doc: SealableDoc, connection_id: str
+    ) -> ConnectedAccount:
         if not isinstance(self.transport, DirectTransport):
             raise FerruleError(ErrorCode.BAD_CONFIG, "a relay cannot carry a user's consent")
-        version = (principal.grant_revision, caller.credentials.get(doc.provider))
-        known = self._accounts.get(principal.id)
-        if known is not None and known[0] == version:
-            return known[1]
         client_credentials = self.credentials(caller, doc.provider)
 
         async def credentials(
             provider: str, fields: Sequence[CredentialField]
         ) -> Mapping[str, str]:
-            return {**await client_credentials(provider, fields), "connection": principal.id}
+            return {**await client_credentials(provider, fields), "connection": connection_id}
 
         identity = doc.auth.consent.identity if doc.auth.consent else None
         tokens = ConnectionTokens(self._access.database, identity)
         transport = self.transport.with_credentials(credentials, tokens)
-        account = ConnectedAccount(credentials, tokens, transport)
-        self._accounts[principal.id] = (version, account)
-        return account
+        return ConnectedAccount(credentials, tokens, transport)
 
     def credentials(self, caller: Caller, provider: str) -> Credentials:
         """Return the source of the caller's credential: its own, or the environment."""
