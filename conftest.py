@@ -88,6 +88,24 @@ def user_folders(tmp_path_factory):
         yield
 
 
+@pytest.fixture(scope="session", autouse=True)
+def guard_log(tmp_path_factory):
+    """The file where the guard lists its refusals, in this process and its children."""
+    log = tmp_path_factory.mktemp("guard") / "refusals.txt"
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("LOOPBACK_GUARD_LOG", str(log))
+        yield log
+
+
+@pytest.fixture(autouse=True)
+def guard_refused_nothing(guard_log):
+    yield
+    if guard_log.exists():
+        refusals = guard_log.read_text(encoding="utf-8")
+        guard_log.unlink()
+        pytest.fail(refusals)
+
+
 @pytest.fixture(scope="session")
 def seed_shipped(tmp_path_factory):
     """Fills a cache folder with one compile of the shipped connectors, if it has none."""

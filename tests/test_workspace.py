@@ -56,7 +56,7 @@ print([name for name in events if ".py" not in name and not name.endswith(".zip"
     assert subprocess.check_output([sys.executable, "-B", "-c", script], text=True) == "[]\n"
 
 
-def test_the_guard_refuses_all_but_loopback_here_and_in_children(request):
+def test_the_guard_refuses_all_but_loopback_here_and_in_children(request, guard_log):
     if request.config.getoption("--ferrule-live"):
         pytest.skip("live tests run without the guard")
     # The audit event is raised by hand, so no socket is ever opened.
@@ -68,3 +68,5 @@ def test_the_guard_refuses_all_but_loopback_here_and_in_children(request):
         [sys.executable, "-c", event.format("vendor.invalid")], capture_output=True
     )
     assert b"loopback only" in child.stderr
+    assert guard_log.read_text(encoding="utf-8").count("vendor.invalid") == 2
+    guard_log.unlink()

@@ -1,11 +1,14 @@
 """Refuses any connection or name look-up beyond loopback.
 
 conftest.py installs it in the test process, and puts this folder on PYTHONPATH so that every
-Python child installs it too.
+Python child installs it too. A refusal is also written to the file that LOOPBACK_GUARD_LOG names,
+since one in a background task or a child may never reach the test.
 """
 
 import ipaddress
+import os
 import sys
+from pathlib import Path
 
 
 class NotLoopbackError(BaseException):
@@ -28,7 +31,11 @@ def _audit(event, args):
     else:
         return
     if not _is_loopback(host):
-        raise NotLoopbackError(f"tests reach loopback only, not {host!r}")
+        message = f"tests reach loopback only, not {host!r}"
+        if log := os.environ.get("LOOPBACK_GUARD_LOG"):
+            with Path(log).open("a", encoding="utf-8") as file:
+                print(message, file=file)
+        raise NotLoopbackError(message)
 
 
 sys.addaudithook(_audit)
