@@ -4,6 +4,9 @@ import contextlib
 import sqlite3
 from pathlib import Path
 
+import sqlalchemy as sa
+import zstandard
+
 from ferrule.authority import Database, Datasets, DatasetSpec, Query, SystemJob
 
 
@@ -26,3 +29,33 @@ def test_old_cursors_into_an_append_keep_their_place_and_their_rows(tmp_path):
     assert ids(sorted_and_filtered, where={"v": {"lt": 1}}, sort="v") == [6, 4, 2, 0]
     assert ids(complement, where={"id": {"ne": 4}}) == [6, 8, 10]
     assert ids(None) == list(range(20))
+
+
+def undo_compression(database):
+    """Put a store back as migration 0003 left it."""
+    with database.writing() as connection:
+        for table in ("ferrule_dataset_index", "ferrule_dataset_staged"):
+            update = sa.text(f"UPDATE {table} SET content = :plain WHERE content = :packed")
+            for packed in connection.scalars(sa.text(f"SELECT content FROM {table}")).all():
+                plain = zstandard.decompress(packed)
+                connection.execute(update, {"plain": plain, "packed": packed})
+        connection.exec_driver_sql("UPDATE ferrule_authority_version SET version_num = '0003'")
+
+
+def test_an_index_and_staged_rows_from_before_compression_are_whole(db):
+    store = Datasets(Database(db))
+    rows = [{"id": n} | {f"field{k}": n % 7 for k in range(70)} for n in range(70)]
+    job = store.begin(SystemJob(), None, DatasetSpec(name="published", identity="$.id"))
+    store.stage(job, rows)
+    store.publish(job)
+    job = store.begin(SystemJob(), None, DatasetSpec(name="staged", identity="$.id"))
+    for row in rows:
+        store.stage(job, [row])
+    undo_compression(Database(db))
+
+    store = Datasets(Database(db))
+    store.publish(job)
+    for name in ("published", "staged"):
+        for field in rows[0]:
+            query = Query(dataset=name, where={field: {"eq": 3}})
+            assert list(store.rows("ann", query)) == [row for row in rows if row[field] == 3]

@@ -300,3 +300,20 @@ def test_a_failure_in_taking_events_reaches_the_reader_and_loses_no_usage(exchan
         assert reply.result().usage.units == UNITS
 
     exchange(check)
+
+
+async def test_an_ipv6_origin_is_reached_and_named_in_brackets():
+    server = Server()
+    server.scripts = [[WHOLE], [WHOLE]]
+    try:
+        listener = await asyncio.start_server(server.serve, "::1", 0)
+    except OSError:
+        pytest.skip("this machine has no IPv6 loopback")
+    with contextlib.closing(listener):
+        authority = f"[::1]:{listener.sockets[0].getsockname()[1]}"
+        async with DirectTransport(origins={ORIGIN: f"http://{authority}"}) as transport:
+            endpoint = Engine(transport).load(seal())
+            assert [(await endpoint.run()).output for _ in range(2)] == [[1], [1]]
+    await server.close()
+    assert f"\r\nHost: {authority}\r\n".encode() in server.requests[0]
+    assert len(server.writers) == 1
