@@ -125,11 +125,17 @@ async def test_a_walk_ends_at_the_end_or_by_name(walk, vendor, answers, found):
 
 
 @pytest.mark.parametrize(
-    "reply", [{"ok": False, "error": "busy"}, ({"status": "pending"}, 202), b""]
+    ("reply", "code"),
+    [
+        ({"ok": False, "error": "busy"}, "PAGE_FAILED"),
+        (({"status": "pending"}, 202), "PAGE_FAILED"),
+        ({"message": "busy"}, "BAD_PAGE"),
+        (b"", "BAD_PAGE"),
+    ],
 )
-async def test_an_answer_that_is_no_page_is_not_taken_for_the_end(walk, vendor, reply):
+async def test_an_answer_that_is_no_page_is_not_taken_for_the_end(walk, vendor, reply, code):
     vendor.answers_in_turn(page(1, next="a"), reply)
-    assert await walk() == [1, "BAD_PAGE"]
+    assert await walk() == [1, code]
 
 
 async def test_a_total_outweighs_a_short_or_empty_page(walk, vendor):

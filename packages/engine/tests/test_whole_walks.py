@@ -52,7 +52,9 @@ class Vendor:
         reply = self.replies[0](query) if callable(self.replies[0]) else self.replies.pop(0)
         reply = reply if isinstance(reply, tuple) else (reply,)
         body, headers, status = reply + (None, {}, 200)[len(reply) :]
-        return Reply(status, headers, json.dumps(body).encode())
+        return Reply(
+            status, headers, body if isinstance(body, bytes) else json.dumps(body).encode()
+        )
 
     def load(self, sealed):
         return Engine(DirectTransport(fetch=self.fetch)).load(sealed)
@@ -239,7 +241,7 @@ async def test_a_walk_finds_the_first_pages_number_and_the_array(first, total, s
     assert await Vendor(answer).walk(UNKNOWN_FIRST) == list(range(total))
 
 
-@pytest.mark.parametrize("reply", [{"a": [{}], "b": [{}]}, {"ok": False}])
+@pytest.mark.parametrize("reply", [{"a": [{}], "b": [{}]}, {"message": "busy"}])
 async def test_an_array_that_cannot_be_found_is_not_taken_for_an_empty_one(reply):
     assert await Vendor(reply).walk(unit(LinkPages(items=None))) == ["BAD_PAGE"]
 
@@ -255,3 +257,41 @@ async def test_null_in_place_of_a_whole_list_is_an_empty_page(items):
     assert await Vendor(None).walk(paged) == []
     assert await Vendor([{"id": 1}], None).walk(paged) == [1]
     assert await Vendor(([{"id": 1}], {"X-Total": "2"}), None).walk(paged) == [1, "INCOMPLETE_READ"]
+
+
+@pytest.mark.parametrize("paging", [CURSOR, OFFSET])
+@pytest.mark.parametrize(
+    "failure",
+    [
+        {"rows": None, "errors": [{"message": "timeout"}]},
+        rows(success=False),
+        rows(status="ERROR"),
+        rows(error={"code": 17}),
+        (rows(), {}, 202),
+    ],
+)
+async def test_an_error_that_looks_like_an_empty_page_is_not_the_end(paging, failure):
+    assert await Vendor(rows(1, next="b"), failure).walk(unit(paging)) == [1, "PAGE_FAILED"]
+
+
+@pytest.mark.parametrize(
+    "reply", [b"<!DOCTYPE html><p>Back soon", b'[{"id": 1}, {"i', ({}, {}, 202), {"error": "busy"}]
+)
+async def test_a_failure_is_not_the_one_item_of_an_endpoint_without_paging(reply):
+    assert await Vendor(reply).walk(unit(None, None)) == ["PAGE_FAILED"]
+
+
+async def test_a_page_that_was_promised_needs_its_array_or_its_flag():
+    paging = OffsetPages(items="$.rows", param=AT, has_more="$.more")
+    first = rows(1, more=True)
+    assert await Vendor(first, {"code": 9, "rows": None}).walk(unit(paging)) == [1, "BAD_PAGE"]
+    assert await Vendor(first, {"more": False, "rows": None}).walk(unit(paging)) == [1]
+
+
+async def test_what_only_resembles_an_error_is_none():
+    blank = rows(error={"code": 0, "message": ""}, errors=[], errcode="0", success=True)
+    assert await Vendor(rows(1, errors=["slow"]), blank).walk(unit(OFFSET)) == [1]
+    assert await Vendor({"id": 7, "status": "failed"}).walk(unit(None, None)) == [7]
+    assert await Vendor(rows(1, total=1), rows(error="no more")).walk(unit(OFFSET)) == [1]
+    ignoring = OffsetPages(items="$.rows", param=AT, ignore=("$.error",))
+    assert await Vendor(rows(1), rows(error="no more")).walk(unit(ignoring)) == [1]

@@ -51,6 +51,7 @@ class Desk:
     def __init__(self, vendor):
         self.rows = [ticket(n, n) for n in range(1, 8)]
         self.faults = {}
+        self.error = "not now"
         self.asked = []
         self.tokens = 0
         vendor.behave = self._serve
@@ -66,7 +67,7 @@ class Desk:
         at = int(query.get("at", 0))
         self.asked.append((query.get("since"), at))
         if self.faults.get(at):
-            return handler.answer({"error": "not now"}, self.faults[at].pop(0))
+            return handler.answer({"error": self.error}, self.faults[at].pop(0))
         rows = [row for row in self.rows if str(row["updated"]) >= query.get("since", "")]
         page = {"rows": rows[at : at + 2]}
         if url.path == "/cursor":
@@ -226,6 +227,19 @@ def test_a_sync_begins_again_where_going_on_would_not_be_whole(sync, desk, rows,
         site.execute("UPDATE ferrule_generations SET touched_at_ms = 0")
     result = sync("--full" if cause == "full" else "--force", paging=paging)
     assert (result["resumedPages"], rows()) == (0, desk.rows)
+
+
+@pytest.mark.parametrize(("error", "resumed_pages"), [("busy", 2), ("invalid_cursor", 0)])
+def test_an_error_in_a_200_keeps_the_pages_unless_it_refuses_the_cursor(
+    sync, desk, rows, error, resumed_pages
+):
+    desk.faults = {4: [200]}
+    assert sync(status=1).startswith("PAGE_FAILED")
+    desk.faults = {4: [200]}
+    desk.error = error
+    if error == "busy":
+        sync(status=1)
+    assert (sync()["resumedPages"], rows()) == (resumed_pages, desk.rows)
 
 
 @pytest.mark.slow

@@ -26,6 +26,7 @@ from ferrule.core.terminal import counted
 from ._errors import EngineError
 from ._page_completeness import CompletenessCheck, Tally, excerpt, paging_parameters, read_flag
 from ._page_contents import Page, Signals, as_count, is_blank, item_arrays, next_link, value_at
+from ._page_failures import is_failure
 from ._page_position import Position
 from ._page_repeats import RepeatDetector, item_id, item_key
 
@@ -34,8 +35,8 @@ MAX_PAGES: Final = 1000
 #: Gets one page, given its input and, if the vendor named one, its URL.
 FetchPage: TypeAlias = Callable[[RunInput, str | None], Awaitable[Page]]
 
-# How some vendors answer a request for a page after the last.
-_PAST_THE_END = (400, 404, 416, 422)
+# The statuses of the errors with which vendors refuse a page that the list does not have.
+_NO_SUCH_PAGE = (200, 400, 404, 416, 422)
 
 
 class PageFailedError(EngineError):
@@ -101,6 +102,7 @@ class Walk:
         self._unnumbered_keys: set[int] = set()
         self._previous_page = b""
         self._last_item: Json = None
+        self._has_promised_more = False
         self._constants: dict[str, Json] = {}
         self._fault: EngineError | None = None
         self._before_last_page: _Checkpoint | None = None
@@ -226,8 +228,8 @@ class Walk:
         """Return a page's new items. They are paid for, so a fault is raised only after them."""
         is_numbered = isinstance(self._paging, NumberedPages | OffsetPages)
         is_past_the_end = is_numbered and self._completeness.has_all_items
-        if page.is_error or not 200 <= page.status < 300:
-            self.is_over = is_past_the_end and page.status in _PAST_THE_END
+        if is_failure(page, self._doc, self._paging):
+            self.is_over = is_past_the_end and page.status in _NO_SUCH_PAGE
             self._fault = None if self.is_over else PageFailedError(page, self.pages)
             return []
         new_items: list[Json] = []
@@ -280,6 +282,8 @@ class Walk:
         """
         if not path:
             return True  # the reply is null, as Go writes an empty list
+        if self._has_promised_more and read_flag(page, self._paging) is None:
+            return False
         holder = value_at(page.output, path[:-1])
         if isinstance(holder, dict) and path[-1] in holder:
             return True
@@ -327,6 +331,7 @@ class Walk:
         self._completeness.add_page(page, signals, len(new_items))
         sent = self._position.value
         has_more = read_flag(page, paging)
+        self._has_promised_more = bool(has_more)
         if has_more is False:
             has_moved = False
         elif isinstance(paging, NumberedPages):

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import functools
+import re
 from collections.abc import Awaitable, Callable, Sequence
 from datetime import timedelta
 from typing import NamedTuple, TypeAlias
@@ -52,6 +53,8 @@ _SPOILING_ERRORS = frozenset(
 )
 #: How vendors refuse a cursor that has expired.
 _EXPIRED_CURSOR_STATUSES = (400, 404, 410, 422)
+#: An error that comes with a 200 has only its words to show that.
+_ABOUT_A_CURSOR = re.compile("cursor|token|marker", re.IGNORECASE)
 
 
 class Projection(NamedTuple):
@@ -322,6 +325,8 @@ class _SyncJob:
 
 def _shows_a_stale_position(error: FerruleError) -> bool:
     if isinstance(error, PageFailedError):
+        if error.status == 200:
+            return _ABOUT_A_CURSOR.search(error.message) is not None
         return error.status in _EXPIRED_CURSOR_STATUSES
     return error.code in _SPOILING_ERRORS and error.code != ErrorCode.STALE_FENCE
 
