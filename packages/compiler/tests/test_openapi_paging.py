@@ -56,6 +56,12 @@ VENDORS = {
         from_cursor("after"),
         lambda rows, end: {"results": rows, "paging": {"next": {"after": cursor(end)}}},
     ),
+    "additional-data": (
+        [param("cursor")],
+        [record(data=ROWS, additional_data=record(next_cursor=TEXT))],
+        from_cursor("cursor"),
+        lambda rows, end: {"data": rows, "additional_data": {"next_cursor": cursor(end)}},
+    ),
     "continue": (
         [param("continue")],
         [record(items=ROWS, metadata=record(**{"continue": TEXT}))],

@@ -91,6 +91,13 @@ class Vendor:
         (rows(1, cursor="b"), "$.cursor"),
         (rows(1, meta={"at": "b"}), "$.meta.at"),
         (rows(1, nxt="b"), "$.nxt"),
+        (rows(1, extra={"next": "b"}), "$.extra.next"),
+        (rows(1, additional_data={"next_cursor": "b"}), "$.additional_data.next_cursor"),
+        ((rows(1), {"Content-Range": "0-0/2"}), "content-range says that there are 2"),
+        ((rows(1), {"Content-Range": "items 0-0/2"}), "content-range says that there are 2"),
+        ((rows(1), {"Next-Range": "id ]1..; max=1"}), "next-range"),
+        ((rows(1), {"X-Pagination-Total-Count": "2"}), "there are 2"),
+        ((rows(1), {"X-Pagination-Page-Count": "2"}), "2 pages"),
     ],
 )
 async def test_an_end_that_the_vendor_contradicts_is_refused(last, named):
@@ -105,6 +112,7 @@ async def test_an_end_that_the_vendor_contradicts_is_refused(last, named):
         rows(2, next=None, cursor="b", total=2),
         rows(2, has_more=False, next_sync_token="z", next_cursor="z"),
         rows(2, total=1),
+        (rows(2), {"Content-Range": "bytes 0-99/100"}),
         rows(2, owner={"total": 90, "next": "b"}, count=100),
         rows(2, next_cursor=0, next_page=None, meta={"next": {}}),
         (rows(2), {"Link": '<?at=c>; rel="next"; results="false"'}),
@@ -163,6 +171,18 @@ async def test_paging_parameters_without_paging_need_the_users_word_or_the_vendo
     assert await Vendor(([{"id": 1}], {"X-Total": "1"})).walk(unit(None)) == [1]
     vendor = Vendor(([{"id": 1}], {"X-Total": "2"}))
     assert await vendor.walk(unit(None), single_page=True) == [1, "INCOMPLETE_READ"]
+
+
+@pytest.mark.parametrize("name", ["count", "size", "take", "since_id", "max_id"])
+async def test_a_parameter_that_cuts_a_list_short_is_a_paging_parameter(name):
+    sealed = unit(None, {"properties": {name: {}}})
+    assert await Vendor([{"id": 1}]).walk(sealed) == [1, "INCOMPLETE_READ"]
+
+
+async def test_a_flag_counts_beside_items_that_are_keyed_by_id():
+    keyed = {"results": {"7": {"name": "a"}}, "more": True}
+    assert await Vendor(keyed).walk(unit(None)) == [keyed, "INCOMPLETE_READ"]
+    assert await Vendor({"id": 7, "truncated": True}).walk(unit(None)) == [7]
 
 
 async def test_one_object_is_not_taken_for_a_page():

@@ -34,6 +34,8 @@ SIZE_PARAMETERS: Final = _names(
     "limit pagelimit perpage pagesize pagelen hitsperpage itemsperpage resultsperpage maxresults "
     "maxitems maxrecords maxpagesize top"
 )
+#: Parameters that show that a list comes in parts, but not how to read all of it.
+_OTHER_PAGING_PARAMETERS = _names("count size take sinceid maxid")
 
 #: Flags that are true while there are more pages.
 MORE_FLAGS: Final = _names(
@@ -46,15 +48,17 @@ LAST_FLAGS: Final = _names("islast islastpage lastpage endofstream")
 TOTAL_ITEMS: Final = _names(
     "totalcount totalitems totalresults totalrecords totalentries totalelements totalhits "
     "totalsize totalsetsize totalrows totalitemcount totalresultcount odatacount numfound wptotal "
-    "total"
+    "paginationtotalcount total"
 )
 #: Fields and headers that count all pages.
-TOTAL_PAGES: Final = _names("totalpages pagecount pages numpages wptotalpages lastpage")
+TOTAL_PAGES: Final = _names(
+    "totalpages pagecount pages numpages wptotalpages paginationpagecount lastpage"
+)
 #: Fields and headers that point to the next page, and are empty on the last.
 NEXT_POINTER: Final = re.compile(
     r"(odata)?next(page|records|results)?"
     r"(cursor|token|marker|url|uri|link|href|offset|key|startkey|exclusivestartkey|start"
-    r"|continuationtoken|cursormark|number|batch|batchtoken)?"
+    r"|continuationtoken|cursormark|number|batch|batchtoken|range)?"
     r"|continue|(ms)?continuation(token)?|lastevaluatedkey"
 )
 #: Fields that may point to the next page, but that some vendors fill on the last page too.
@@ -64,12 +68,12 @@ POSSIBLE_POINTERS: Final = _names("cursor endcursor after aftercursor marker pag
 PAGING_HEADERS: Final = _names(
     "link x-total-count x-total total-count x-wp-total x-total-pages x-pages x-hasmore x-has-more "
     "x-next-page x-next-cursor x-next-token x-next-page-token x-continuation-token "
-    "x-ms-continuation"
+    "x-ms-continuation x-pagination-total-count x-pagination-page-count content-range next-range"
 )
 
 _PAGING_SECTION = re.compile(
     r"(response)?meta(data)?|(.*paging|.*pagination|page|result)(info|meta|metadata|details)?"
-    r"|pages|links?|cursors?|next(page)?|info|navigation"
+    r"|pages|links?|cursors?|next(page)?|info|navigation|additionaldata"
 )
 _ITEM_ARRAYS = _names("data items results records entries value values objects hits resources rows")
 _SIDE_ARRAYS = _names("errors warnings links included includes order sort facets schemas")
@@ -84,7 +88,7 @@ def normalize(name: str) -> str:
 def is_paging_parameter(name: str) -> bool:
     """Whether a parameter's name says that it chooses a page, or a page's size."""
     kinds = (CURSOR_PARAMETERS, PAGE_PARAMETERS, OFFSET_PARAMETERS, SIZE_PARAMETERS)
-    return any(normalize(name) in names for names in kinds)
+    return any(normalize(name) in names for names in (*kinds, _OTHER_PAGING_PARAMETERS))
 
 
 def is_paging_section(name: str) -> bool:

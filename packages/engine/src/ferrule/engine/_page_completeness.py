@@ -99,9 +99,11 @@ class CompletenessCheck:
         `sent` is the cursor that asked for the page. `single_page` is the user's word that an
         endpoint without paging has one page.
         """
-        if self._doc.paging is None and not item_arrays(page.output):
-            return
         flag = signals.more_flag()
+        # Some vendors key their items by id, so a page need not have an array.
+        is_keyed_page = flag and flag.value and item_id(page.output) is None
+        if self._doc.paging is None and not (item_arrays(page.output) or is_keyed_page):
+            return
         if page.read(self._paging.has_more) is not None:
             flag = Signal(str(self._paging.has_more), "", read_flag(page, self._paging))
         if flag and flag.value:
@@ -143,7 +145,8 @@ class CompletenessCheck:
             # No page has had the place at all, so it may be mistyped.
             paths = (place, getattr(self._paging, "param", place))
             names = [str(jsonpath.steps(p)[-1]) if p.startswith("$.") else p for p in paths]
-            return signals.pointers() + signals.possible_pointers(names)
+            similar = signals.possible_pointers(names) + signals.misplaced_pointers(names[0])
+            return signals.pointers() + similar
         if self._doc.paging is None and self._pages == 1:
             return signals.pointers() + signals.possible_pointers([])
         return [] if is_empty else signals.pointers()

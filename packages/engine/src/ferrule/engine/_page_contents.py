@@ -15,6 +15,8 @@ from ._result import RunCompleted
 _LINK = re.compile(r'<([^>]*)>((?:[^<"]|"[^"]*")*)')
 _LINK_PARAMETER = re.compile(r';\s*([^\s=;,]+)\s*=\s*(?:"([^"]*)"|([^\s;,]*))')
 _COUNT = re.compile(r"([0-9]{1,18})(\.0*)?")
+# As in `items 0-24/319`. A range of bytes says nothing of a list.
+_ITEM_RANGE = re.compile(r"(?!bytes)(?:\w+[ =])?(?:[0-9]+-[0-9]+|\*)/([0-9]{1,18})")
 _MAX_SECTION_DEPTH = 4
 
 
@@ -136,6 +138,8 @@ class Signals:
 
     def __init__(self, page: Page, paging: Paging, items_path: jsonpath.Steps) -> None:
         ignored = {jsonpath.steps(p) if p.startswith("$") else p.lower() for p in paging.ignore}
+        self._output = page.output
+        self._ignored = ignored
         self._signals = [
             Signal(jsonpath.format_path(path), normalize(str(path[-1])), value)
             for path, value in _envelope(page.output, (), items_path)
@@ -167,7 +171,7 @@ class Signals:
         names = paging_names.TOTAL_ITEMS
         if any(self.named(("previous",))):  # elsewhere, `count` is the size of one page
             names += ("count",)
-        return self._count(names)
+        return self._count(names) or self._range_total()
 
     def total_pages(self) -> Signal | None:
         """Return the count of all pages."""
@@ -198,6 +202,21 @@ class Signals:
             )
         ]
 
+    def misplaced_pointers(self, name: str) -> list[Signal]:
+        """Return the fields of this name that point onward, in any object outside an array."""
+        return [
+            Signal(jsonpath.format_path(path), normalize(name), value)
+            for path, value in _members(self._output, ())
+            if path[-1] == name and path not in self._ignored and _points_onward(value)
+        ]
+
+    def _range_total(self) -> Signal | None:
+        for signal in self.named(("contentrange",)):
+            match = _ITEM_RANGE.fullmatch(str(signal.value))
+            if match:
+                return signal._replace(value=int(match[1]))
+        return None
+
     def _count(self, names: tuple[str, ...]) -> Signal | None:
         for signal in self.named(names):
             count = as_count(signal.value)
@@ -210,6 +229,14 @@ def _points_onward(value: Json) -> bool:
     if isinstance(value, dict):
         return any(isinstance(member, str | dict) and member for member in value.values())
     return isinstance(value, str | int) and value not in ("", "0", 0, "-1", -1)
+
+
+def _members(value: Json, path: jsonpath.Steps) -> Iterator[tuple[jsonpath.Steps, Json]]:
+    """Yield the members of an object, and those of the objects in it."""
+    if isinstance(value, dict) and len(path) <= _MAX_SECTION_DEPTH:
+        for name, member in value.items():
+            yield (*path, name), member
+            yield from _members(member, (*path, name))
 
 
 def _envelope(
