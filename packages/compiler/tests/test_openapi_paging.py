@@ -175,6 +175,12 @@ VENDORS = {
         lambda sent: 2 * int(sent["page"]) - 2,
         lambda rows, end: (rows, 200, {"X-Pages": "3"}),
     ),
+    "required-page-from-0": (
+        [number("page") | {"required": True}],
+        [ROWS],
+        from_page("page", 0),
+        only_rows,
+    ),
     "no-schema": (
         [number("page"), number("per_page")],
         [{}],

@@ -261,6 +261,32 @@ async def test_a_walk_finds_the_first_pages_number_and_the_array(first, total, s
     assert await Vendor(answer).walk(UNKNOWN_FIRST) == list(range(total))
 
 
+@pytest.mark.parametrize("total", [0, 1, 2, 5])
+@pytest.mark.parametrize("page_zero", ["first", "as-1", "empty", 400, 500])
+@pytest.mark.parametrize("has_total", [False, True])
+async def test_a_required_number_may_count_from_0_or_from_1(page_zero, total, has_total):
+    def answer(query):
+        number = int(query["page"])
+        if number == 0 and page_zero in (400, 500):
+            return {"errors": ["page is at least 1"]}, {}, page_zero
+        if number == 0 and page_zero == "empty":
+            return rows()
+        start = 2 * (number if page_zero == "first" else max(number - 1, 0))
+        return rows(*range(total)[start : start + 2], n=(total + 1) // 2 if has_total else None)
+
+    paging = NumberedPages(items="$.rows", param=PAGE, first=None, total_pages="$.n")
+    sealed = unit(paging, QUERY | {"required": ["page"]})
+    assert await Vendor(answer).walk(sealed) == list(range(total))
+
+
+async def test_page_0_is_not_tried_against_the_schema_or_passed_over_for_a_passing_fault():
+    paging = NumberedPages(items="$.rows", param=PAGE, first=None)
+    query = {"properties": {"page": {"type": "integer", "minimum": 1}}, "required": ["page"]}
+    assert await Vendor(rows(1), rows()).walk(unit(paging, query)) == [1]
+    busy = Vendor(({}, {}, 403))
+    assert await busy.walk(unit(paging, QUERY | {"required": ["page"]})) == ["PAGE_FAILED"]
+
+
 @pytest.mark.parametrize("reply", [{"a": [{}], "b": [{}]}, {"message": "busy"}])
 async def test_an_array_that_cannot_be_found_is_not_taken_for_an_empty_one(reply):
     assert await Vendor(reply).walk(unit(LinkPages(items=None))) == ["BAD_PAGE"]

@@ -24,7 +24,7 @@ def is_failure(page: Page, doc: EndpointDoc, paging: Paging) -> bool:
     output = page.output
     if isinstance(output, str):
         return not doc.output.text and _MARKUP_OR_JSON.match(output) is not None
-    if _has_items(output, paging):
+    if has_items(output, paging):
         return False
     if page.status == 202 and not doc.lifecycle:
         return True
@@ -38,7 +38,8 @@ def is_failure(page: Page, doc: EndpointDoc, paging: Paging) -> bool:
     )
 
 
-def _has_items(output: Json, paging: Paging) -> bool:
+def has_items(output: Json, paging: Paging) -> bool:
+    """Whether a reply holds at least one item."""
     if paging.items is not None:
         items = value_at(output, jsonpath.steps(paging.items))
         return isinstance(items, list) and bool(items)

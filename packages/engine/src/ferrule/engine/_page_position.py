@@ -58,6 +58,8 @@ class Position:
         self.input = input
         #: Whether the walk begins at the first page, and not at one that the caller chose.
         self.from_start = self._is_first_page()
+        #: Whether it begins by asking for a page 0 that the list may not have.
+        self.tries_page_zero = False
         self._send_start_values()
         self.input = validate(self.input)
 
@@ -116,7 +118,10 @@ class Position:
         start = {jsonpath.steps(path): value for path, value in self._paging.start.items()}
         if isinstance(self._paging, NumberedPages | OffsetPages) and self._is_required():
             first = self._paging.first
-            start.setdefault(self._param, 1 if first is None else first)
+            if first is None and self.value is None and self._param not in start:
+                self.tries_page_zero = self._takes_zero()
+                first = 0 if self.tries_page_zero else 1
+            start.setdefault(self._param, first or 0)
         missing = [path for path in start if value_at(_parts(self.input), path) is None]
         for path in missing:
             self.input = _with_value(self.input, path, start[path])
@@ -127,6 +132,13 @@ class Position:
     def _is_required(self) -> bool:
         schema = Schema(self._doc.input.parts()[str(self._param[0])])
         return len(self._param) == 2 and self._param[1] in schema.required()
+
+    def _takes_zero(self) -> bool:
+        for zero in (0, "0"):
+            with contextlib.suppress(EngineError):
+                self._validate(_with_value(self.input, self._param, zero))
+                return True
+        return False
 
     def _conversion(self, path: jsonpath.Steps, value: Json) -> Callable[[Json], Json]:
         """Return how to write values at `path`: a reply may have text where it takes a number."""

@@ -26,7 +26,7 @@ from ferrule.core.terminal import counted
 from ._errors import EngineError
 from ._page_completeness import CompletenessCheck, Tally, excerpt, paging_parameters, read_flag
 from ._page_contents import Page, Signals, as_count, is_blank, item_arrays, next_link, value_at
-from ._page_failures import is_failure
+from ._page_failures import has_items, is_failure
 from ._page_position import Position
 from ._page_repeats import RepeatDetector, item_id, item_key
 
@@ -143,7 +143,12 @@ class Walk:
             self.pages += 1
             self.cost = Money(value=self.cost.value + page.cost.value)
             self.unpriced_pages += page.is_unpriced
-            items = self._read_page(page)
+            if self._shows_no_page_zero(page):
+                self._first_number = 1
+                self._position.move_to_value(1)
+                items = []
+            else:
+                items = self._read_page(page)
             yield self._confirm_unmoved() if self._expected_digest else items
             if self._fault:
                 raise self._fault
@@ -256,6 +261,18 @@ class Walk:
         self.item_count += len(new_items)
         return new_items
 
+    @property
+    def _is_trying_page_zero(self) -> bool:
+        return self._position.tries_page_zero and self.pages == 1
+
+    def _shows_no_page_zero(self, page: Page) -> bool:
+        """Whether the walk has tried page 0, and the vendor has refused it or given nothing."""
+        if not self._is_trying_page_zero:
+            return False
+        if is_failure(page, self._doc, self._paging):
+            return page.status in (*_NO_SUCH_PAGE, 500)  # some fail on the negative offset
+        return not has_items(page.output, self._paging)
+
     def _find_items(self, page: Page) -> list[Json]:
         if self._items_path is None:
             arrays = item_arrays(page.output)
@@ -357,7 +374,8 @@ class Walk:
     def _next_number(
         self, paging: NumberedPages, page: Page, signals: Signals, items: list[Json], new: int
     ) -> bool:
-        number = as_count(self._position.value)
+        # Vendors that count from 1 may answer for page 0 as they would for no number.
+        number = None if self._is_trying_page_zero else as_count(self._position.value)
         if number is None:
             if self._first_number is None:
                 self._first_number = _stated_first_number(paging, signals)

@@ -180,7 +180,7 @@ def required_start(listing: Listing) -> dict[str, int] | None:
     start = {}
     for parameter in listing.parameters:
         if parameter.is_required and parameter.name in paging_names.PAGE_PARAMETERS:
-            start[parameter.place] = first_number(parameter) or 0
+            start[parameter.place] = 0 if first_number(parameter) == 0 else 1
         elif parameter.is_required and parameter.name in paging_names.OFFSET_PARAMETERS:
             start[parameter.place] = first_offset(parameter)
     return start or None
@@ -193,7 +193,7 @@ def first_number(parameter: Field) -> int | None:
         return 1
     if not parameter.is_required:
         return None  # a default of 0 often stands for "not given"
-    return 0 if 0 in stated or parameter.says(_COUNTS_FROM_ZERO) else 1
+    return 0 if 0 in stated or parameter.says(_COUNTS_FROM_ZERO) else None
 
 
 def first_offset(parameter: Field) -> int:
