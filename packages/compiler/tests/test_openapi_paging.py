@@ -142,6 +142,27 @@ VENDORS = {
         from_cursor("at"),
         lambda rows, end: {"values": rows, "_links": {"next": {"href": address(end)}}},
     ),
+    "url-without-base-path": (
+        [],
+        [record(results=ROWS, _links=record(next=TEXT))],
+        from_cursor("at"),
+        lambda rows, end: {
+            "results": rows,
+            "_links": {"next": address(end) and f"/url-without-base-path{address(end)}"},
+        },
+    ),
+    "odata-2": (
+        [],
+        [record(d=record(results=ROWS, __next=TEXT))],
+        from_cursor("at"),
+        lambda rows, end: {"d": {"results": rows, "__next": address(end)}},
+    ),
+    "ends-at-minus-1": (
+        [number("start")],
+        [record(users=ROWS, next_start=COUNT)],
+        lambda sent: max(int(sent.get("start", 0)), 0),
+        lambda rows, end: {"users": rows, "next_start": end if end < 5 else -1},
+    ),
     "link": (
         [number("page")],
         [ROWS, "Link"],

@@ -74,8 +74,8 @@ def value_at(value: Json, steps: jsonpath.Steps) -> Json:
 
 
 def is_blank(pointer: Json) -> bool:
-    """Whether a cursor or a URL says that there is no next page. The number 0 does not."""
-    return pointer is None or pointer is False or pointer in ("", {})
+    """Whether a cursor or a URL says that there is no next page. -1 does, and 0 does not."""
+    return pointer is None or pointer is False or pointer in ("", {}, -1, "-1")
 
 
 def as_count(value: Json) -> int | None:

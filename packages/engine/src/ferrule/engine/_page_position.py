@@ -162,6 +162,9 @@ class Position:
             base = self.url or own_address(self._doc, self.input.path_params)
             parts = urlsplit(urljoin(base, url))
             origin, path = split_url(parts._replace(query="", fragment="").geturl())
+            current_path = urlsplit(base).path
+            if url.startswith(path) and path != "/" and current_path.endswith(path):
+                path = current_path  # the vendor has left out its base path, as Confluence does
         except ValueError as error:
             raise EngineError(ErrorCode.BAD_PAGE, f"its next URL {error}") from None
         if origin not in (self._origin, self._alias):

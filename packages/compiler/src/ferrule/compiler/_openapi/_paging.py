@@ -216,6 +216,7 @@ def _is_url(field: Field) -> bool:
     examples = [example for part in field.view.parts for example in _examples(part)]
     return bool(
         _URL_NAME.fullmatch(field.name)
+        or field.steps[-1] == "__next"  # OData 2
         or field.view.keyword("format") in ("uri", "url", "uri-reference")
         or "links" in map(paging_names.normalize, map(str, field.steps[:-1]))
         or (field.says(r"\b(url|uri|link)\b") and not field.says("token|cursor"))
