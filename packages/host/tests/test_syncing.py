@@ -178,6 +178,30 @@ def test_an_incremental_read_whose_offsets_shift_is_refused(sync, desk):
     assert sync(*INCREMENTAL, paging="offset", status=1).startswith("PAGE_REPEATED")
 
 
+@pytest.mark.parametrize(
+    ("pages", "totals", "is_whole"),
+    [
+        ([[4, 3], [2, 3]], [None, None], False),
+        ([[4, 3], [3, 1]], [4, 4], False),
+        ([[4, 3], [3, 2], [1]], [4, 5, 5], True),  # a fifth row came meanwhile
+        ([[4, 3], [3, 2], [1]], [None] * 3, True),
+    ],
+)
+def test_an_append_accepts_only_the_repeats_that_new_rows_cause(
+    sync, vendor, rows, pages, totals, is_whole
+):
+    replies = [
+        {"rows": [{"id": id} for id in ids], "total": total}
+        for ids, total in zip(pages, totals, strict=True)
+    ]
+    vendor.answers_in_turn(*replies, {"rows": []})
+    if is_whole:
+        sync("--append", paging="offset")
+        assert [row["id"] for row in rows()] == [1, 2, 3, 4]
+    else:
+        assert sync("--append", paging="offset", status=1).startswith("PAGE_REPEATED")
+
+
 def test_a_page_is_repeated_after_a_passing_fault_and_charged_once(sync, desk, site, rows):
     desk.faults = {2: [502, 503, 504]}
     sync()

@@ -58,14 +58,19 @@ class CompletenessCheck:
         self._has_seen_pointer = False
 
     @property
+    def total_items(self) -> int | None:
+        """How many items the walk must give, if the vendor has said."""
+        return self._total.value if self._from_start and self._total else None
+
+    @property
     def has_all_items(self) -> bool:
         """Whether the vendor has given a total, and that many items have come."""
-        return self._from_start and self._total is not None and self._items >= self._total.value
+        return self.total_items is not None and self._items >= self.total_items
 
     @property
     def lacks_items(self) -> bool:
         """Whether the vendor has given a total, and fewer items have come."""
-        return self._from_start and self._total is not None and self._items < self._total.value
+        return self.total_items is not None and self._items < self.total_items
 
     def tally(self) -> Tally:
         """Return what has been counted."""

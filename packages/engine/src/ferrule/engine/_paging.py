@@ -117,6 +117,11 @@ class Walk:
         self.done: float | None = None
 
     @property
+    def total_items(self) -> int | None:
+        """How many items the walk must give, if the vendor has said."""
+        return self._completeness.total_items
+
+    @property
     def needs_bodies(self) -> bool:
         """Whether the walk reads more of a page's body than the items that it then gives."""
         paging = self._paging

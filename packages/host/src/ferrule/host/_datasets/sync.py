@@ -35,6 +35,7 @@ from .._runs.order import Order
 from .._runs.runtime import HostRuntime
 from .changes import ChangeTracker, HighWaterMark
 from .http_cache import Cached
+from .overlap import OverlapCheck
 from .page_reader import PageReader
 from .plan import SyncPlan, SyncResult, check_plan, source_of
 
@@ -185,6 +186,7 @@ class _SyncJob:
         self._has_read_a_page = False
         self._signature = ""
         self._changes: ChangeTracker | None = None
+        self._overlap: OverlapCheck | None = None
 
     async def run(self) -> SyncResult:
         """Do the job. If that fails, what it has staged is kept only if it can be resumed."""
@@ -276,6 +278,8 @@ class _SyncJob:
             single_page=plan.single_page,
             allow_repeats=plan.identity is not None,  # a repeat is then judged by that
         )
+        if plan.kind == "append" and not (priced.doc.paging and priced.doc.paging.allow_repeats):
+            self._overlap = OverlapCheck(walk)
         if self._resumed:
             if self._resumed.signature != self._signature:
                 raise _CannotResumeError
@@ -303,6 +307,8 @@ class _SyncJob:
         if self._projection:
             self._new_rows += self._projection.stage(self._job, rows, batch)
             return
+        if self._overlap:
+            self._overlap.observe(rows)
         changes = self._changes
         if changes:
             changes.observe(rows)
