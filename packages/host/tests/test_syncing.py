@@ -36,6 +36,7 @@ endpoint = Endpoint(
 """
 PAGING = {
     "cursor": 'CursorPages(items="$.rows", cursor="$.next", param="$.queryParams.at")',
+    "log": 'OffsetPages(items="$.rows", param="$.queryParams.at", allow_repeats=True)',
     "offset": 'OffsetPages(items="$.rows", param="$.queryParams.at")',
 }
 INCREMENTAL = ("--since-field=updated", "--since-param=since")
@@ -150,6 +151,31 @@ def test_a_time_since_the_read_began_is_never_the_mark(sync, desk):
     sync(*INCREMENTAL)
     sync(*INCREMENTAL)
     assert desk.asked[-1][0] == "2020-01-07T00:00:00Z"
+
+
+def test_a_date_is_the_mark_only_once_that_day_is_over(sync, desk):
+    today = datetime.now(UTC).date().isoformat()
+    desk.rows = [{"id": 1, "updated": "2020-01-01"}, {"id": 2, "updated": today}]
+    sync(*INCREMENTAL)
+    sync(*INCREMENTAL)
+    assert desk.asked[-1][0] == "2020-01-01"
+
+
+def test_different_rows_with_one_identity_are_not_merged_into_one(sync, desk):
+    desk.rows = [ticket(1, 1, org="a"), ticket(1, 1, org="b")]
+    assert "have the same $.id" in sync(*INCREMENTAL, status=1)
+
+
+def test_of_several_versions_of_a_row_the_latest_is_kept_in_any_order(sync, desk, rows):
+    desk.rows = [ticket(1, 5), ticket(2, 4), ticket(1, 3)]
+    sync(*INCREMENTAL)
+    assert rows() == desk.rows[:2]
+
+
+def test_an_incremental_sync_takes_the_repeats_that_its_paging_allows(sync, desk, rows):
+    desk.rows = [ticket(1, 5), ticket(1, 3), ticket(1, 5), ticket(2, 1), ticket(2, 2)]
+    sync(*INCREMENTAL, paging="log")
+    assert rows() == [ticket(1, 5), ticket(2, 2)]
 
 
 def test_a_counter_is_compared_as_a_number_and_sent_as_the_input_takes_it(sync, desk):

@@ -22,9 +22,13 @@ from ferrule.core import (
 from ferrule.core.schema import Schema
 from ferrule.core.suggest import nearest
 
+from .overlap import repeated_row_error
 from .plan import Incremental
 
 _DAY_SECONDS = 86_400
+#: A date ends this long after its midnight in UTC, in the time zone that is furthest behind.
+_LONGEST_DAY_SECONDS = 36 * 3600
+_DATE = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}")
 _NUMBER = re.compile(r"-?[0-9]{1,30}(\.[0-9]{1,30})?")
 _NOT_DELETED = (None, False, "", "false", "0")
 
@@ -83,7 +87,8 @@ class ChangeTracker:
         # In whole seconds, since most vendors' times have no more.
         self._began = began_ms // 1000
         self._latest: Json = None
-        self._seen: set[int] = set()
+        #: By the hash of its identity, when each row of this read last changed.
+        self._value_by_key: dict[int, Json] = {}
         self._has_seen_field = False
 
     @property
@@ -127,10 +132,13 @@ class ChangeTracker:
             return mark not in _NOT_DELETED
         return where.comparable(mark) == where.comparable(self._settings.deleted_value)
 
-    def observe(self, rows: Sequence[Json]) -> None:
-        """Take note of a page's rows. It raises if they show that the read is not whole."""
-        self._refuse_repeats(rows)
-        values = [value for value in _values(rows, self._field) if value is not None]
+    def observe(self, rows: Sequence[Json]) -> Sequence[Json]:
+        """Take note of a page's rows, and return those to merge.
+
+        It raises if they show that the read is not whole.
+        """
+        all_values = _values(rows, self._field)
+        values = [value for value in all_values if value is not None]
         if rows and not values and not self._has_seen_field:
             names = rows[0] if isinstance(rows[0], dict) else ()
             field = self._settings.field.removeprefix("$.")
@@ -143,6 +151,7 @@ class ChangeTracker:
             if (latest is None or rank > latest) and not self._is_after_start(value, rank):
                 latest = rank
                 self._latest = value
+        return self._latest_versions(rows, all_values)
 
     def _rank(self, value: Json) -> float | int | Decimal:
         """Return a number by which values are ordered. For a time, it is seconds since 1970."""
@@ -162,6 +171,8 @@ class ChangeTracker:
 
         A row on an earlier page may have changed just before it, so it cannot be the mark.
         """
+        if type(value) is str and _DATE.fullmatch(value):
+            return rank >= self._began - _LONGEST_DAY_SECONDS  # more may change on that day
         if type(value) is str and not _NUMBER.fullmatch(value):
             return rank >= self._began
         # A number may be a counter, or a Unix time in seconds or in finer units.
@@ -170,17 +181,41 @@ class ChangeTracker:
             for unit in (1, 10**3, 10**6, 10**9)
         )
 
-    def _refuse_repeats(self, rows: Sequence[Json]) -> None:
-        """Raise if a row was on an earlier page. Under a cursor, one that has changed may be."""
-        paths = self._identity
-        if isinstance(self._doc.paging, CursorPages):
-            paths = [*paths, self._field]
-        columns = [_values(rows, path) for path in paths]
-        hashes = {hash(repr(parts)) for parts in zip(*columns, strict=True)}
-        if not self._seen.isdisjoint(hashes):
-            message = (
-                "a row came on two pages, so another may be missing. If the list changed "
-                "meanwhile, try again. Otherwise check the identity, and ask for a stable order."
-            )
-            raise FerruleError(ErrorCode.PAGE_REPEATED, message)
-        self._seen |= hashes
+    def _latest_versions(self, rows: Sequence[Json], values: Sequence[Json]) -> Sequence[Json]:
+        """Leave out each row that is older than another with its identity.
+
+        `values` say when each row changed. It raises for a repeat that the paging does not allow.
+        """
+        columns = [_values(rows, path) for path in self._identity]
+        keys = [hash(repr(parts)) for parts in zip(*columns, strict=True)]
+        page = dict(zip(keys, values, strict=True))
+        if len(page) == len(keys) and self._value_by_key.keys().isdisjoint(page):
+            self._value_by_key |= page
+            return rows
+        if not (self._doc.paging and self._doc.paging.allow_repeats):
+            self._refuse_repeats(rows, keys, values)
+        latest = []
+        for row, key, value in zip(rows, keys, values, strict=True):
+            known = self._value_by_key.get(key)
+            if known is None or value is None or self._rank(value) >= self._rank(known):
+                self._value_by_key[key] = value
+                latest.append(row)
+        return latest
+
+    def _refuse_repeats(
+        self, rows: Sequence[Json], keys: list[int], values: Sequence[Json]
+    ) -> None:
+        """Raise if an identity comes twice. Under a cursor, a row that has changed may."""
+        has_cursor = isinstance(self._doc.paging, CursorPages)
+        row_by_key: dict[int, Json] = {}
+        for row, key, value in zip(rows, keys, values, strict=True):
+            if row_by_key.setdefault(key, row) != row:
+                names = ", ".join(map(jsonpath.format_path, self._identity))
+                message = (
+                    f"two different rows of one page have the same {names}, or lack it. Name an "
+                    "identity that tells them apart. If they are versions of one row, set "
+                    "`allow_repeats=True` in the endpoint's `paging=`."
+                )
+                raise FerruleError(ErrorCode.BAD_ROWS, message)
+            if key in self._value_by_key and (not has_cursor or value == self._value_by_key[key]):
+                raise repeated_row_error()

@@ -301,7 +301,7 @@ class _SyncJob:
     async def _earlier_rows(self, page: int) -> list[Json]:
         return await asyncio.to_thread(self._store.staged_before, self._job, page)
 
-    def _stage(self, reader: PageReader, rows: list[Json]) -> None:
+    def _stage(self, reader: PageReader, rows: Sequence[Json]) -> None:
         # Only a 304 needs a page's rows back, and numbering them slows a large publication.
         batch = reader.walk.pages if reader.is_conditional else 0
         if self._projection:
@@ -311,7 +311,7 @@ class _SyncJob:
             self._overlap.observe(rows)
         changes = self._changes
         if changes:
-            changes.observe(rows)
+            rows = changes.observe(rows)
         checkpoint = reader.walk.checkpoint()
         progress = None
         if checkpoint is not None:
