@@ -5,6 +5,7 @@ import itertools
 import random
 
 import pytest
+import sqlalchemy as sa
 
 from ferrule.authority import Query
 from ferrule.authority.sql import Deadline, execute
@@ -306,9 +307,13 @@ def test_a_users_oldest_cursors_give_way_and_another_users_do_not(world, fails, 
     assert world.ids(cursor=cursors[1]) == world.ids("bob", cursor=bobs) == [2]
 
 
-def test_a_damaged_index_is_refused_and_repaired(world, fails):
+# The second is a Zstandard frame whose header claims 2**62 bytes.
+@pytest.mark.parametrize("content", ["0102", "28b52ffde00000000000000040010000"])
+def test_a_damaged_index_is_refused_and_repaired(world, fails, content):
     world.sync(world.grant(), [1, 2])
-    world.sql("UPDATE ferrule_dataset_index SET content = last_key")
+    with world.store.database.writing() as connection:
+        update = sa.text("UPDATE ferrule_dataset_index SET content = :content")
+        connection.execute(update, {"content": bytes.fromhex(content)})
     with fails("NOT_SERVING", "damaged"):
         world.page(where={"id": 1})
     assert verdicts(world) == {"things of ann (index)": "fail"}

@@ -292,6 +292,15 @@ def test_an_error_in_a_200_keeps_the_pages_unless_it_refuses_the_cursor(
     assert (sync()["resumedPages"], rows()) == (resumed_pages, desk.rows)
 
 
+def test_pages_that_were_damaged_in_the_store_are_refused_and_then_read_again(
+    sync, desk, rows, site
+):
+    sync("--max-pages=2", status=1)
+    site.execute("UPDATE ferrule_dataset_staged SET content = substr(content, 1, 20)")
+    assert "damaged" in sync(status=1)
+    assert (sync()["resumedPages"], rows()) == (0, desk.rows)
+
+
 @pytest.mark.slow
 def test_a_killed_sync_is_resumed(sync, desk, rows, site, spawn, vendor):
     reached, serve = threading.Event(), vendor.behave

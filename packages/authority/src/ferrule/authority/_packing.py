@@ -23,5 +23,5 @@ def unpack(content: bytes, decoder: msgspec.msgpack.Decoder[_T]) -> _T:
     """Undo `pack`. Content that is damaged is a `msgspec.DecodeError`."""
     try:
         return decoder.decode(zstandard.decompress(content))
-    except zstandard.ZstdError as error:
+    except (zstandard.ZstdError, MemoryError) as error:  # a damaged header can claim any size
         raise msgspec.DecodeError(str(error)) from None

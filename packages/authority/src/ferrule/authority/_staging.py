@@ -37,6 +37,13 @@ def _bad_rows(message: str) -> FerruleError:
     return FerruleError(ErrorCode.BAD_ROWS, message)
 
 
+def _unpack_piece(content: bytes) -> list[_Pair]:
+    try:
+        return unpack(content, _PIECE)
+    except msgspec.DecodeError:
+        raise _bad_rows("the rows staged so far are damaged in the store: sync again") from None
+
+
 class StagedJob:
     """A job whose fence has just been checked, with a spool that has all that it has staged."""
 
@@ -61,7 +68,7 @@ class StagedJob:
             if not pieces:
                 return
             for number, batch, content in pieces:
-                self.spool.put(unpack(content, _PIECE), batch)
+                self.spool.put(_unpack_piece(content), batch)
                 self.spool.next_piece = number + 1
 
     @contextlib.contextmanager
