@@ -294,6 +294,23 @@ def add_endpoint(site, name, more=""):
     write(site.project / "connectors/shop", file)
 
 
+def test_a_304_never_stands_for_rows_that_were_not_kept_by_page(shop, site, vendor, ferrule):
+    def serve(handler, seen):
+        if "if-none-match" in map(str.lower, dict(seen.headers)):
+            return handler.answer(b"", 304)
+        return handler.answer(ROWS, 200, {"ETag": '"one"'})
+
+    vendor.behave = serve
+    etag = 'output=Output(headers=["ETag"])'
+    add_endpoint(site, "all", etag)
+    ferrule("sync", "shop#all", *site.options)
+    add_endpoint(site, "all", etag + ', input=Input(headers={"properties": {"If-None-Match": {}}})')
+    for _ in range(2):
+        ferrule("sync", "shop#all", *site.options)
+        assert ferrule("query", "shop#all", *site.store).stderr.startswith("3 rows")
+    assert "if-none-match" in map(str.lower, dict(vendor.seen[-1].headers))
+
+
 def test_a_reply_with_no_content_is_no_rows(shop, site, vendor, ferrule):
     add_endpoint(site, "all")
     vendor.behave = lambda handler, seen: handler.answer(b"", 204)

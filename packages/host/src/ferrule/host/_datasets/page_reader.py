@@ -113,7 +113,9 @@ class PageReader:
         seconds = fresh_for(run.headers, now_ms)
         fresh_until_ms = now_ms + 1000 * (self._cache_seconds if seconds is None else seconds)
         self.cached.fresh_until_ms = max(self.cached.fresh_until_ms, fresh_until_ms)
-        self.cached.etags.append(run.headers.get("etag", known_etag))
+        # Otherwise the rows are not kept by page, and a later 304 could not give them back.
+        etag = run.headers.get("etag", known_etag) if self.is_conditional else None
+        self.cached.etags.append(etag)
 
 
 def _retry_after(run: Run) -> int:
