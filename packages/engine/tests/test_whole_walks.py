@@ -301,6 +301,7 @@ async def test_a_vendor_that_ignores_the_page_is_not_paid_up_to_the_cap():
 async def test_null_in_place_of_a_whole_list_is_an_empty_page(items):
     paged = unit(NumberedPages(items=items, param=PAGE))
     assert await Vendor(None).walk(paged) == []
+    assert await Vendor(None).walk(unit(None, None)) == []
     assert await Vendor([{"id": 1}], None).walk(paged) == [1]
     assert await Vendor(([{"id": 1}], {"X-Total": "2"}), None).walk(paged) == [1, "INCOMPLETE_READ"]
 

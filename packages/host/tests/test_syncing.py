@@ -36,6 +36,8 @@ endpoint = Endpoint(
 """
 PAGING = {
     "cursor": 'CursorPages(items="$.rows", cursor="$.next", param="$.queryParams.at")',
+    "text-cursor": 'CursorPages(items="$.rows", cursor="$.next", param="$.queryParams.at"), '
+    'input=Input(query_params={"properties": {"at": {"type": "string"}}})',
     "log": 'OffsetPages(items="$.rows", param="$.queryParams.at", allow_repeats=True)',
     "offset": 'OffsetPages(items="$.rows", param="$.queryParams.at")',
 }
@@ -71,7 +73,7 @@ class Desk:
             return handler.answer({"error": self.error}, self.faults[at].pop(0))
         rows = [row for row in self.rows if str(row["updated"]) >= query.get("since", "")]
         page = {"rows": rows[at : at + 2]}
-        if url.path == "/cursor":
+        if url.path.endswith("cursor"):
             page["next"] = at + 2 if rows[at + 2 :] else None
         return handler.answer(page)
 
@@ -264,6 +266,11 @@ def test_an_interrupted_sync_goes_on_from_its_last_page(sync, desk, rows, paging
     desk.offsets()
     assert sync(*options, paging=paging)["resumedPages"] == offsets[0] // 2
     assert (desk.offsets(), rows()) == (offsets, desk.rows)
+
+
+def test_a_resumed_sync_still_sends_a_number_as_the_text_that_the_input_takes(sync, desk, rows):
+    sync("--max-pages=1", paging="text-cursor", status=1)
+    assert (sync(paging="text-cursor")["resumedPages"], rows()) == (1, desk.rows)
 
 
 @pytest.mark.parametrize("cause", ["shifted", "expired", "full", "late"])

@@ -68,6 +68,12 @@ class Position:
         """The cursor, number or offset that the request sends, or None."""
         return value_at(_parts(self.input), self._param) if self._param else None
 
+    def restore(self, value: Json, url: str | None) -> None:
+        """Go back to the `value` and `url` that an earlier walk had reached."""
+        if value != self.value:
+            self.input = _with_value(self.input, self._param, value)
+        self.url = url
+
     def move_to_value(self, value: Json) -> None:
         """Ask for the page at a cursor, a number or an offset."""
         if self._convert is None:

@@ -176,9 +176,7 @@ class Walk:
     def resume(self, checkpoint: Json) -> None:
         """Go on from a `checkpoint` of a walk with the same doc and input. Call it before `run`."""
         state = msgspec.convert(checkpoint, _Checkpoint)
-        if state.value != self._position.value:
-            self._position.move_to_value(state.value)
-        self._position.url = state.url
+        self._position.restore(state.value, state.url)
         self.is_over = state.is_over
         self.pages = state.pages
         self.item_count = state.item_count
@@ -285,7 +283,7 @@ class Walk:
             if self._doc.paging is None and (not arrays or not next_link(page.read("link"))):
                 if isinstance(page.output, list):
                     return page.output
-                return [] if page.status == 204 else [page.output]
+                return [] if page.status == 204 or page.output is None else [page.output]
             if len(arrays) != 1:
                 return _no_items(page, arrays)
             self._items_path = next(iter(arrays))
