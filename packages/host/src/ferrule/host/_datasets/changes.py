@@ -5,6 +5,7 @@ import re
 from collections.abc import Sequence
 from datetime import UTC, datetime
 from decimal import Decimal
+from typing import TypeAlias
 
 import msgspec
 
@@ -24,6 +25,8 @@ from ferrule.core.suggest import nearest
 
 from .overlap import repeated_row_error
 from .plan import Incremental
+
+_Rank: TypeAlias = float | int | Decimal
 
 _DAY_SECONDS = 86_400
 #: A date ends this long after its midnight in UTC, in the time zone that is furthest behind.
@@ -88,7 +91,7 @@ class ChangeTracker:
         self._began = began_ms // 1000
         self._latest: Json = None
         #: By the hash of its identity, when each row of this read last changed.
-        self._value_by_key: dict[int, Json] = {}
+        self._rank_by_key: dict[int, _Rank | None] = {}
         self._has_seen_field = False
 
     @property
@@ -137,23 +140,24 @@ class ChangeTracker:
 
         It raises if they show that the read is not whole.
         """
-        all_values = _values(rows, self._field)
-        values = [value for value in all_values if value is not None]
-        if rows and not values and not self._has_seen_field:
+        values = _values(rows, self._field)
+        self._has_seen_field |= any(value is not None for value in values)
+        if rows and not self._has_seen_field:
             names = rows[0] if isinstance(rows[0], dict) else ()
             field = self._settings.field.removeprefix("$.")
             message = f"no row says when it changed at {field!r}.{nearest(field, names)}"
             raise FerruleError(ErrorCode.BAD_ROWS, message)
-        self._has_seen_field |= bool(values)
+        ranks = [None if value is None else self._rank(value) for value in values]
         latest = None if self._latest is None else self._rank(self._latest)
-        for value in values:
-            rank = self._rank(value)
+        for value, rank in zip(values, ranks, strict=True):
+            if rank is None:
+                continue
             if (latest is None or rank > latest) and not self._is_after_start(value, rank):
                 latest = rank
                 self._latest = value
-        return self._latest_versions(rows, all_values)
+        return self._latest_versions(rows, ranks)
 
-    def _rank(self, value: Json) -> float | int | Decimal:
+    def _rank(self, value: Json) -> _Rank:
         """Return a number by which values are ordered. For a time, it is seconds since 1970."""
         if type(value) in (int, float, Decimal):
             return value  # type: ignore[no-any-return]
@@ -166,7 +170,7 @@ class ChangeTracker:
         message = f"{self._settings.field} is {str(value)[:50]!r}: not an ISO 8601 time or a number"
         raise FerruleError(ErrorCode.BAD_ROWS, message)
 
-    def _is_after_start(self, value: Json, rank: float | int | Decimal) -> bool:
+    def _is_after_start(self, value: Json, rank: _Rank) -> bool:
         """Whether a value is a time since the read began.
 
         A row on an earlier page may have changed just before it, so it cannot be the mark.
@@ -181,34 +185,34 @@ class ChangeTracker:
             for unit in (1, 10**3, 10**6, 10**9)
         )
 
-    def _latest_versions(self, rows: Sequence[Json], values: Sequence[Json]) -> Sequence[Json]:
+    def _latest_versions(self, rows: Sequence[Json], ranks: list[_Rank | None]) -> Sequence[Json]:
         """Leave out each row that is older than another with its identity.
 
-        `values` say when each row changed. It raises for a repeat that the paging does not allow.
+        `ranks` say when each row changed. It raises for a repeat that the paging does not allow.
         """
         columns = [_values(rows, path) for path in self._identity]
         keys = [hash(repr(parts)) for parts in zip(*columns, strict=True)]
-        page = dict(zip(keys, values, strict=True))
-        if len(page) == len(keys) and self._value_by_key.keys().isdisjoint(page):
-            self._value_by_key |= page
+        page = dict(zip(keys, ranks, strict=True))
+        if len(page) == len(keys) and self._rank_by_key.keys().isdisjoint(page):
+            self._rank_by_key |= page
             return rows
         if not (self._doc.paging and self._doc.paging.allow_repeats):
-            self._refuse_repeats(rows, keys, values)
+            self._refuse_repeats(rows, keys, ranks)
         latest = []
-        for row, key, value in zip(rows, keys, values, strict=True):
-            known = self._value_by_key.get(key)
-            if known is None or value is None or self._rank(value) >= self._rank(known):
-                self._value_by_key[key] = value
+        for row, key, rank in zip(rows, keys, ranks, strict=True):
+            known = self._rank_by_key.get(key)
+            if known is None or rank is None or rank >= known:
+                self._rank_by_key[key] = rank
                 latest.append(row)
         return latest
 
     def _refuse_repeats(
-        self, rows: Sequence[Json], keys: list[int], values: Sequence[Json]
+        self, rows: Sequence[Json], keys: list[int], ranks: list[_Rank | None]
     ) -> None:
         """Raise if an identity comes twice. Under a cursor, a row that has changed may."""
         has_cursor = isinstance(self._doc.paging, CursorPages)
         row_by_key: dict[int, Json] = {}
-        for row, key, value in zip(rows, keys, values, strict=True):
+        for row, key, rank in zip(rows, keys, ranks, strict=True):
             if row_by_key.setdefault(key, row) != row:
                 names = ", ".join(map(jsonpath.format_path, self._identity))
                 message = (
@@ -217,5 +221,5 @@ class ChangeTracker:
                     "`allow_repeats=True` in the endpoint's `paging=`."
                 )
                 raise FerruleError(ErrorCode.BAD_ROWS, message)
-            if key in self._value_by_key and (not has_cursor or value == self._value_by_key[key]):
+            if key in self._rank_by_key and (not has_cursor or rank == self._rank_by_key[key]):
                 raise repeated_row_error()
