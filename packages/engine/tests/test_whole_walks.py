@@ -262,12 +262,12 @@ async def test_a_walk_finds_the_first_pages_number_and_the_array(first, total, s
 
 
 @pytest.mark.parametrize("total", [0, 1, 2, 5])
-@pytest.mark.parametrize("page_zero", ["first", "as-1", "empty", 400, 500])
+@pytest.mark.parametrize("page_zero", ["first", "as-1", "empty", 400, 404])
 @pytest.mark.parametrize("has_total", [False, True])
 async def test_a_required_number_may_count_from_0_or_from_1(page_zero, total, has_total):
     def answer(query):
         number = int(query["page"])
-        if number == 0 and page_zero in (400, 500):
+        if number == 0 and page_zero in (400, 404):
             return {"errors": ["page is at least 1"]}, {}, page_zero
         if number == 0 and page_zero == "empty":
             return rows()
@@ -279,12 +279,18 @@ async def test_a_required_number_may_count_from_0_or_from_1(page_zero, total, ha
     assert await Vendor(answer).walk(sealed) == list(range(total))
 
 
-async def test_page_0_is_not_tried_against_the_schema_or_passed_over_for_a_passing_fault():
+async def test_page_0_is_not_tried_against_the_schema():
     paging = NumberedPages(items="$.rows", param=PAGE, first=None)
     query = {"properties": {"page": {"type": "integer", "minimum": 1}}, "required": ["page"]}
     assert await Vendor(rows(1), rows()).walk(unit(paging, query)) == [1]
-    busy = Vendor(({}, {}, 403))
-    assert await busy.walk(unit(paging, QUERY | {"required": ["page"]})) == ["PAGE_FAILED"]
+
+
+@pytest.mark.parametrize("fault", [({}, {}, 403), ({}, {}, 500), {"ok": False, "error": "busy"}])
+async def test_page_0_is_not_passed_over_for_a_fault_that_may_pass(fault):
+    paging = NumberedPages(items="$.rows", param=PAGE, first=None)
+    vendor = Vendor(fault, rows(2), rows())
+    assert await vendor.walk(unit(paging, QUERY | {"required": ["page"]})) == ["PAGE_FAILED"]
+    assert "`first=1`" in vendor.message
 
 
 @pytest.mark.parametrize("reply", [{"a": [{}], "b": [{}]}, {"message": "busy"}])

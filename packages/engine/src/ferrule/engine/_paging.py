@@ -36,15 +36,15 @@ MAX_PAGES: Final = 1000
 FetchPage: TypeAlias = Callable[[RunInput, str | None], Awaitable[Page]]
 
 # The statuses of the errors with which vendors refuse a page that the list does not have.
-_NO_SUCH_PAGE = (200, 400, 404, 416, 422)
+_NO_SUCH_PAGE = (400, 404, 416, 422)
 
 
 class PageFailedError(EngineError):
     """The vendor answered a page with an error."""
 
-    def __init__(self, page: Page, number: int) -> None:
+    def __init__(self, page: Page, number: int, advice: str = "") -> None:
         message = f"the vendor answered {page.status} for page {number}: "
-        super().__init__(ErrorCode.PAGE_FAILED, message + excerpt(page.output, 300))
+        super().__init__(ErrorCode.PAGE_FAILED, message + excerpt(page.output, 300) + advice)
         self.status = page.status
 
 
@@ -237,8 +237,8 @@ class Walk:
         is_numbered = isinstance(self._paging, NumberedPages | OffsetPages)
         is_past_the_end = is_numbered and self._completeness.has_all_items
         if is_failure(page, self._doc, self._paging):
-            self.is_over = is_past_the_end and page.status in _NO_SUCH_PAGE
-            self._fault = None if self.is_over else PageFailedError(page, self.pages)
+            self.is_over = is_past_the_end and page.status in (200, *_NO_SUCH_PAGE)
+            self._fault = None if self.is_over else self._page_failure(page)
             return []
         new_items: list[Json] = []
         try:
@@ -269,12 +269,21 @@ class Walk:
         return self._position.tries_page_zero and self.pages == 1
 
     def _shows_no_page_zero(self, page: Page) -> bool:
-        """Whether the walk has tried page 0, and the vendor has refused it or given nothing."""
+        """Whether the walk has tried page 0, and the vendor has refused it or given nothing.
+
+        Any other failure may be a passing one, and to go on would then lose the first page.
+        """
         if not self._is_trying_page_zero:
             return False
         if is_failure(page, self._doc, self._paging):
-            return page.status in (*_NO_SUCH_PAGE, 500)  # some fail on the negative offset
+            return page.status in _NO_SUCH_PAGE
         return not has_items(page.output, self._paging)
+
+    def _page_failure(self, page: Page) -> PageFailedError:
+        if not self._is_trying_page_zero:
+            return PageFailedError(page, self.pages)
+        advice = ". If its pages count from 1, set `first=1` in the endpoint's `paging=`."
+        return PageFailedError(page, 0, advice)
 
     def _find_items(self, page: Page) -> list[Json]:
         if self._items_path is None:
