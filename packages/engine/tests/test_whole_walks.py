@@ -13,6 +13,7 @@ from ferrule.core import (
     CursorPages,
     Input,
     LinkPages,
+    NextUrlPages,
     NumberedPages,
     OffsetPages,
     Request,
@@ -120,6 +121,27 @@ async def test_an_end_that_the_vendor_contradicts_is_refused(last, named):
 )
 async def test_what_vendors_send_on_a_last_page_is_no_contradiction(last):
     assert await Vendor(rows(1, next="b"), last).walk(unit(CURSOR)) == [1, 2]
+
+
+@pytest.mark.parametrize(
+    ("place", "envelope"),
+    [
+        ("$._links.next.href", {"_links": {"self": {"href": "/rows"}}}),
+        ("$._links.more.href", {"_links": {"self": {"href": "/rows"}}}),
+        ("$.next.href", {"href": "/rows", "first": {"href": "/rows"}}),
+        ("$.next_page.url", {"url": "/rows", "owner": {"url": "/users/7"}}),
+    ],
+)
+async def test_another_link_of_a_list_with_one_page_is_not_taken_for_the_next(place, envelope):
+    paging = NextUrlPages(items="$.rows", url=place)
+    assert await Vendor(rows(1, **envelope)).walk(unit(paging)) == [1]
+
+
+@pytest.mark.parametrize("place", ["$.next.href", "$.extra.next.hfer", "$.extr.next.href"])
+async def test_a_next_link_that_is_not_where_the_connector_looks_is_noticed(place):
+    paging = NextUrlPages(items="$.rows", url=place)
+    vendor = Vendor(rows(1, extra={"next": {"href": "?at=b"}}))
+    assert await vendor.walk(unit(paging)) == [1, "INCOMPLETE_READ"]
 
 
 async def test_a_connector_can_say_that_a_place_means_something_else():

@@ -19,7 +19,7 @@ from ferrule.core.schema import Schema
 from ferrule.core.terminal import counted
 
 from ._errors import EngineError
-from ._page_contents import Page, Signal, Signals, as_count, item_arrays
+from ._page_contents import Page, Signal, Signals, as_count, is_pointer_name, item_arrays
 from ._page_repeats import item_id
 
 
@@ -149,7 +149,7 @@ class CompletenessCheck:
         if place is not None and not self._has_seen_pointer:
             # No page has had the place at all, so it may be mistyped.
             paths = (place, getattr(self._paging, "param", place))
-            names = [str(jsonpath.steps(p)[-1]) if p.startswith("$.") else p for p in paths]
+            names = list(map(_pointer_name, paths))
             similar = signals.possible_pointers(names) + signals.misplaced_pointers(names[0])
             return signals.pointers() + similar
         if self._doc.paging is None and self._pages == 1:
@@ -188,6 +188,14 @@ class CompletenessCheck:
             f"but {evidence}. {remedy}, "
             "and list in `ignore` any place that means something else.",
         )
+
+
+def _pointer_name(place: str) -> str:
+    """Return the part of a place that says what it is: `next` of `$.links.next.href`."""
+    if not place.startswith("$."):
+        return place
+    names = [str(step) for step in jsonpath.steps(place)]
+    return next((name for name in reversed(names) if is_pointer_name(name)), names[-1])
 
 
 def read_flag(page: Page, paging: Paging) -> bool | None:

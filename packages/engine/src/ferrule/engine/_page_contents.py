@@ -78,6 +78,12 @@ def is_blank(pointer: Json) -> bool:
     return pointer is None or pointer is False or pointer in ("", {}, -1, "-1")
 
 
+def is_pointer_name(name: str) -> bool:
+    """Whether a name is one that vendors give to the cursor or the URL of a next page."""
+    name = normalize(name)
+    return name in paging_names.POSSIBLE_POINTERS or bool(paging_names.NEXT_POINTER.fullmatch(name))
+
+
 def as_count(value: Json) -> int | None:
     """Return a whole number, which may have come as text, or None for anything else."""
     match = _COUNT.fullmatch(str(value).strip())
@@ -204,6 +210,8 @@ class Signals:
 
     def misplaced_pointers(self, name: str) -> list[Signal]:
         """Return the fields of this name that point onward, in any object outside an array."""
+        if not is_pointer_name(name):
+            return []  # a name such as `href` is in many objects
         return [
             Signal(jsonpath.format_path(path), normalize(name), value)
             for path, value in _members(self._output, ())
